@@ -1,0 +1,1 @@
+"""The `minimr` command: the only code that prints or exits."""

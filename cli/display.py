@@ -1,0 +1,121 @@
+"""Progress and summaries, on standard error. They are plain when that is no terminal."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import minimr
+
+Report = Callable[[minimr.Progress], None]
+
+_PLAIN_INTERVAL_S = 10.0
+
+
+@contextlib.contextmanager
+def progress(quiet: bool) -> Iterator[Report | None]:
+    if quiet:
+        yield None
+    elif sys.stderr.isatty():
+        with _live() as report:
+            yield report
+    else:
+        yield _Plain()
+
+
+def _title(now: minimr.Progress) -> str:
+    return now.phase if now.steps == 1 else f"step {now.step}/{now.steps} {now.phase}"
+
+
+@contextlib.contextmanager
+def _live() -> Iterator[Report]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[tasks]}"),
+        bars.TransferSpeedColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        refresh_per_second=5,
+    )
+    rows: dict[str, bars.TaskID] = {}
+
+    def report(now: minimr.Progress) -> None:
+        title, tasks = _title(now), f"{now.tasks_done}/{now.tasks} tasks"
+        if title not in rows or (not now.bytes_done and display.tasks[rows[title]].finished):
+            rows[title] = display.add_task(title, total=now.bytes, tasks=tasks)
+            display.start()
+        display.update(rows[title], completed=now.bytes_done, tasks=tasks)
+
+    try:
+        yield report
+    finally:
+        if rows:
+            display.stop()
+
+
+class _Plain:
+    """A line now and then, fit for a log."""
+
+    def __init__(self) -> None:
+        self._title = ""
+        self._printed = self._began = time.monotonic()
+
+    def __call__(self, now: minimr.Progress) -> None:
+        moment = time.monotonic()
+        if _title(now) != self._title:
+            self._title, self._began = _title(now), moment
+        elif moment - self._printed >= _PLAIN_INTERVAL_S and now.bytes_done:
+            self._printed, rate = moment, now.bytes_done / (moment - self._began)
+            say(
+                f"{self._title}: {now.bytes_done / now.bytes:.0%}, {now.tasks_done}/{now.tasks} "
+                f"tasks, {size(rate)}/s, {(now.bytes - now.bytes_done) / rate:.0f} s left"
+            )
+
+
+def summary(result: minimr.Result, output: str | None) -> None:
+    stats = result.stats
+    say(
+        f"Read {counted(stats.records, 'record')} ({size(stats.input_bytes)}) and wrote "
+        f"{counted(stats.pairs, 'pair')}{f' to {output}' if output else ''} in "
+        f"{stats.seconds:.1f} s ({size(stats.input_bytes / stats.seconds)}/s)."
+    )
+    work = [
+        counted(stats.map_tasks, "map task"),
+        counted(stats.reduce_tasks, "reduce task"),
+        counted(stats.workers, "worker"),
+        f"{size(stats.shuffled_bytes)} shuffled",
+        *([counted(stats.spills, "spill")] if stats.spills else []),
+        *([counted(stats.retries, "repeated task")] if stats.retries else []),
+    ]
+    say(f"{', '.join(work)}.")
+    for name, count in result.counters.items():
+        say(f"  {name}: {count:,}")
+
+
+def warnings(result: minimr.Result, output: str | None) -> None:
+    """What was in the input but is not in the result. Even --quiet says this."""
+    if lines := result.stats.skipped_lines:
+        say(f"Skipped {counted(lines, 'line')} that held a title or an empty row.")
+    if bad := result.stats.bad_records:
+        say(f"Set aside {counted(bad, 'bad record')} in {output}/_bad_records.jsonl.")
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    for unit in "bytes", "KB", "MB", "GB", "TB":
+        if count < 1024 or unit == "TB":
+            break
+        count /= 1024
+    return f"{count:.0f} bytes" if unit == "bytes" else f"{count:.1f} {unit}"

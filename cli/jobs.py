@@ -1,0 +1,103 @@
+"""The commands that run a job: `wordcount` and `run`."""
+
+import json
+import shutil
+import sys
+from typing import Annotated, Any
+
+import typer
+from minimr.cli import display, jobfile, words
+from minimr.cli.options import EngineOptions, fold_csv_options, with_engine_options
+
+import minimr
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...", help="Files, folders, globs, URLs, or - for standard input."
+    ),
+]
+Output = Annotated[
+    str | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="DIR",
+        help="A new folder for the parts. Default: standard output.",
+        rich_help_panel="Output",
+    ),
+]
+
+
+@with_engine_options
+def wordcount(
+    options: EngineOptions,
+    inputs: Inputs,
+    output: Output = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the N commonest, in order.")
+    ] = None,
+) -> None:
+    """Count words. A word is what Python's str.split() gives."""
+    _run(words.COUNT.then(words.Top(top)) if top else words.COUNT, inputs, output, options)
+
+
+@with_engine_options
+def run(
+    options: EngineOptions,
+    job: Annotated[
+        str, typer.Argument(metavar="JOB.py[:NAME]", help="A Python file, and which job in it.")
+    ],
+    inputs: Inputs,
+    output: Output = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For task().params. VALUE is JSON, or else text."),
+    ] = None,
+) -> None:
+    """Run a job from a Python file."""
+    options["params"] = parse_params(param or [])
+    _run(jobfile.load(job), inputs, output, options)
+
+
+def parse_params(settings: list[str]) -> dict[str, Any]:
+    params = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (name and equals):
+            raise minimr.UsageError(f"--param takes NAME=VALUE, not {setting!r}")
+        try:
+            params[name] = json.loads(value)
+        except ValueError:
+            params[name] = value
+    return params
+
+
+def _run(
+    job: minimr.Job | minimr.Chain, inputs: list[str], output: str | None, options: EngineOptions
+) -> None:
+    fold_csv_options(options)
+    quiet = options.pop("quiet")
+    format = options.setdefault("output_format", "text").lower()
+    if output is None and format in ("parquet", "pairs"):
+        raise minimr.UsageError(f"{format} cannot go to standard output; name a folder with -o")
+    if output is None and options.get("skip_bad"):
+        raise minimr.UsageError("--skip-bad needs -o, a folder in which to keep the bad records")
+    with display.progress(quiet or options.get("runner") == "inline") as report:
+        result = minimr.run(job, inputs, output, progress=report, **options)
+    with result:
+        if output is None:
+            _print_parts(result)
+    if not quiet:
+        display.summary(result, output)
+    display.warnings(result, output)
+
+
+def _print_parts(result: minimr.Result) -> None:
+    sys.stdout.flush()
+    for number, path in enumerate(result.parts):
+        with open(path, "rb") as part:
+            if result.format == "csv" and number:
+                part.readline()  # one header is enough
+            shutil.copyfileobj(part, sys.stdout.buffer)
+    sys.stdout.buffer.flush()

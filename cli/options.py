@@ -1,0 +1,85 @@
+"""The engine's options, declared once for every command that runs jobs."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import minimr
+
+EngineOptions = dict[str, Any]  # keyword arguments for minimr.run
+
+
+def _option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+_input, _output, _engine = (functools.partial(_option, p) for p in ("Input", "Output", "Engine"))
+
+
+def _declare(
+    format: Annotated[
+        str | None, _input("text (the default), csv, jsonl, parquet or pairs.", "NAME")
+    ] = None,
+    encoding: Annotated[str | None, _input("Of text input. Default: utf-8.", "NAME")] = None,
+    separator: Annotated[str | None, _input("Between CSV cells. Default: found.", "CHAR")] = None,
+    columns: Annotated[str | None, _input("Names, for CSV with no header.", "A,B,...")] = None,
+    skip_lines: Annotated[int | None, _input("Lines above the CSV header.", "N")] = None,
+    skip_bad: Annotated[int | None, _input("Set aside up to N bad records.", "N")] = None,
+    trust: Annotated[bool, _input("Load pickles that you did not sign.", None, "--trust")] = False,
+    output_format: Annotated[
+        str | None, _output("text (the default), jsonl, csv, parquet or pairs.", "NAME")
+    ] = None,
+    overwrite: Annotated[bool, _output("Replace earlier output.", None, "--overwrite")] = False,
+    quiet: Annotated[bool, _output("No progress or summary.", None, "--quiet", "-q")] = False,
+    workers: Annotated[int | None, _engine("Processes. Default: one a core.", "N")] = None,
+    reducers: Annotated[int | None, _engine("Default: by the size of the input.", "N")] = None,
+    block_size: Annotated[str | None, _engine("Input for each map task, as 32MB.", "SIZE")] = None,
+    memory: Annotated[str | None, _engine("Each worker's budget for data.", "SIZE")] = None,
+    scratch: Annotated[str | None, _engine("Default: your cache folder.", "DIR")] = None,
+    seed: Annotated[int | None, _engine("For random draws. Default: 0.", "N")] = None,
+    retries: Annotated[int | None, _engine("For each task. Default: 3.", "N")] = None,
+    task_timeout: Annotated[
+        float | None, _engine("Time with no progress; 0 for no limit. Default: 600.", "SECONDS")
+    ] = None,
+    runner: Annotated[str | None, _engine("local, or inline for debugging.", "NAME")] = None,
+) -> None:
+    """Only the signature matters."""
+
+
+def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the shared options to a command, which gets those that were given as `options`."""
+    shared = inspect.signature(_declare).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    shared_only = {name: p for name, p in shared.items() if name not in {p.name for p in own}}
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        options = {name: arguments.pop(name) for name in shared_only}
+        command(options={k: v for k, v in options.items() if v is not None}, **arguments)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared_only.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper
+
+
+def fold_csv_options(options: EngineOptions) -> None:
+    """Turn --separator, --columns and --skip-lines into the format that they describe."""
+    separator, columns, skip = (
+        options.pop(n, None) for n in ("separator", "columns", "skip_lines")
+    )
+    if (separator, columns, skip) == (None, None, None):
+        return
+    if options.get("format", "csv").lower() != "csv":
+        raise minimr.UsageError("--separator, --columns and --skip-lines are for --format csv")
+    names = None if columns is None else [name.strip() for name in columns.split(",")]
+    options["format"] = minimr.Csv(separator_named(separator), names, skip)
+
+
+def separator_named(name: str | None) -> str | None:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(name or "", name)

@@ -1,0 +1,179 @@
+"""`minimr.run`: check everything, run the plan, publish, and leave nothing behind."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from minimr import job as jobs
+from minimr import scratch as scratch_folders
+from minimr import settings
+from minimr.errors import UsageError, brief
+from minimr.inputs import spec
+from minimr.inputs.formats import Format, PairsFiles
+from minimr.inputs.listing import BAD_RECORDS_FILE
+from minimr.inputs.spec import Input, PathLike
+from minimr.job import Job, Work
+from minimr.outputs import OUTPUT_FORMATS, part_name, publish
+from minimr.plan import Plan
+from minimr.result import Result
+from minimr.runners import OnProgress, Runner
+from minimr.runners.cluster import Cluster
+from minimr.runners.inline import Inline
+from minimr.scratch import Scratch
+from minimr.settings import Settings, parse_size, whole_number
+from minimr.tasks.spec import Program, ToPart
+
+Readable = PathLike | Input | Result
+
+
+def run(
+    job: Work,
+    inputs: Readable | Iterable[Readable],
+    output: PathLike | None = None,
+    *,
+    format: str | Format | None = None,
+    encoding: str = "utf-8",
+    output_format: str | None = None,
+    overwrite: bool = False,
+    params: Mapping[str, Any] | None = None,
+    broadcast: Any = None,
+    workers: int | None = None,
+    reducers: int | None = None,
+    block_size: int | str | None = None,
+    memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    seed: int = 0,
+    retries: int = 3,
+    task_timeout: float | None = 600,
+    skip_bad: int = 0,
+    trust: bool = False,
+    runner: str = "local",
+    cluster: Cluster | None = None,
+    progress: OnProgress | None = None,
+) -> Result:
+    """Run a job, or a chain of jobs, over files, folders, globs, URLs or "-".
+
+    With no `output`, the result stays in scratch until it is closed; iterate over it for the
+    pairs. Otherwise `output` is a folder that gets the parts and `_SUCCESS`, all at once.
+    docs/options.md describes every option. Anything that goes wrong raises a `MinimrError`.
+    """
+    started = time.monotonic()
+    steps, given = jobs.steps_of(job), _as_inputs(inputs)
+    for number, step in enumerate(steps):
+        jobs.check(step, inputs=1 if number else len(given))
+    final = _final_sink(output_format, published=output is not None)
+    target = None if output is None else publish.destination(os.fspath(output), overwrite)
+    with contextlib.ExitStack() as unless_kept, contextlib.ExitStack() as always:
+        folder = Scratch(Path(scratch).expanduser() if scratch else scratch_folders.default_root())
+        unless_kept.callback(folder.close)
+        if target:
+            unless_kept.callback(target.close)
+        chosen = _runner(runner, cluster, workers, always)
+        checked = Settings(
+            memory=(
+                settings.default_memory(chosen.workers)
+                if memory is None
+                else parse_size("memory", memory)
+            ),
+            block_size=None if block_size is None else parse_size("the block size", block_size),
+            reducers=(
+                None
+                if reducers is None
+                else whole_number("reducers", reducers, 1, settings.MAX_REDUCERS)
+            ),
+            seed=whole_number("seed", seed, 0),
+            retries=whole_number("retries", retries, 0),
+            task_timeout=_timeout(task_timeout),
+            skip_bad=whole_number("skip_bad", skip_bad, 0),
+        )
+        listed = [
+            spec.resolve(input, format or own_format, encoding, trust, folder.path)
+            for input, own_format in zip(given, _own_formats(steps[0], len(given)), strict=True)
+        ]
+        files = [file for input in listed for file in input.files]
+        staging = target.prepare(folder, files) if target else folder.path
+        reads_pairs = any(isinstance(input.format, PairsFiles) for input in listed)
+        program = Program(steps, dict(params or {}), broadcast, checked, reads_pairs)
+        with chosen.session(program, progress or _ignore) as session:
+            plan = Plan(program, session, folder.path, staging)
+            made = {part_name(n): part for n, part in enumerate(plan.run(listed, final))}
+        always.close()  # what the job printed is all out, and its processes are gone
+        parts = list(made)
+        if plan.stats.bad_records:
+            made[BAD_RECORDS_FILE] = plan.bad_records
+        if target:
+            published = target.publish(made, final.format)
+            paths = {name: f"{published.rstrip('/')}/{name}" for name in made}
+        else:
+            paths = {name: str(path) for name, path in made.items()}
+            for spooled in folder.path.glob("input-*"):
+                spooled.unlink()
+            unless_kept.pop_all()
+    plan.stats.workers, plan.stats.seconds = chosen.workers, time.monotonic() - started
+    return Result(
+        [paths[name] for name in parts],
+        final.format,
+        plan.counters,
+        plan.stats,
+        paths.get(BAD_RECORDS_FILE),
+        None if target else folder,
+    )
+
+
+def _ignore(progress: object) -> None:
+    pass
+
+
+def _as_inputs(inputs: Any) -> list[Input]:
+    is_one = isinstance(inputs, str | bytes | Result) or not isinstance(inputs, Iterable)
+    if not (given := [inputs] if is_one else list(inputs)):
+        raise UsageError("there are no inputs")
+    return list(map(_as_input, given))
+
+
+def _as_input(input: Readable) -> Input:
+    if isinstance(input, Result):
+        input.check_readable()
+        return Input(input.parts, PairsFiles(trusted=input.is_private))
+    return input if isinstance(input, Input) else Input([input])
+
+
+def _own_formats(job: Job, inputs: int) -> list[str | Format | None]:
+    if not isinstance(job.format, list | tuple):
+        return [job.format] * inputs
+    if len(job.format) != inputs:
+        raise UsageError(f"the job lists {len(job.format)} formats and there are {inputs} inputs")
+    return list(job.format)
+
+
+def _final_sink(name: str | None, published: bool) -> ToPart:
+    format = str(name or ("text" if published else "pairs")).lower()
+    if format not in OUTPUT_FORMATS:
+        raise UsageError(f"unknown output format {name!r}; choose from {', '.join(OUTPUT_FORMATS)}")
+    return ToPart(format, sign=published)
+
+
+def _timeout(seconds: float | None) -> float:
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
+        raise UsageError(f"the task timeout must be a number of seconds, not {seconds!r}")
+    return seconds or math.inf
+
+
+def _runner(
+    name: str, cluster: Cluster | None, workers: int | None, cleanup: contextlib.ExitStack
+) -> Runner:
+    if name not in ("local", "inline"):
+        raise UsageError(f'runner must be "local" or "inline", not {name!r}')
+    if cluster is None and name == "inline":
+        return Inline()
+    if cluster is None:
+        return cleanup.enter_context(contextlib.closing(Cluster(workers)))
+    if not isinstance(cluster, Cluster):
+        raise UsageError(f"cluster must be a minimr.Cluster, not {brief(cluster)}")
+    if name == "inline" or workers not in (None, cluster.workers):
+        raise UsageError("a cluster brings its own workers; leave out runner and workers")
+    return cluster

@@ -1,0 +1,43 @@
+"""The errors that minimr raises. Each message is written to be shown as it is."""
+
+import reprlib
+
+
+class MinimrError(Exception):
+    """The base of every error below."""
+
+
+class UsageError(MinimrError, ValueError):
+    """An option or a job's definition makes no sense."""
+
+
+class InputError(MinimrError):
+    """An input is missing, damaged or not in the stated format."""
+
+
+class OutputError(MinimrError):
+    """The output cannot be written where or how it was asked for."""
+
+
+class JobError(MinimrError):
+    """The job's own code failed, or kept killing its worker."""
+
+
+class PairError(JobError):
+    """The job yielded something that is not a valid pair."""
+
+
+def brief(thing: object) -> str:
+    """A repr short enough for a message, whatever the size of the thing."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 300
+    short.maxdict = short.maxlist = short.maxtuple = 20
+    short.maxlevel = 3
+    try:
+        return short.repr(thing)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return f"<a very long {type_name(thing)}>"
+
+
+def type_name(thing: object) -> str:
+    return type(thing).__name__

@@ -1,0 +1,1 @@
+"""From paths to records: listing, splitting, and a reader for each format."""

@@ -1,0 +1,95 @@
+"""The formats with one record a line: plain text and JSON Lines."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from minimr.errors import InputError
+from minimr.inputs.framing import Lines
+from minimr.inputs.source import BadRecord, Block, Source
+from minimr.shuffle import tables
+
+
+def _blocks(source: Source) -> Iterator[Block]:
+    return source.blocks(Lines(), source.bom_bytes() if source.chunk.start <= 3 else 0)
+
+
+class TextBatch:
+    def __init__(self, block: Block) -> None:
+        self._block, data = block, block.data
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        self._data = data if data.endswith(b"\n") else data + b"\n"
+
+    def records(self) -> list[str]:
+        lines = self._data.decode().split("\n")
+        lines.pop()
+        return lines
+
+    def columns(self) -> pa.RecordBatch:
+        ends = np.flatnonzero(np.frombuffer(self._data, np.uint8) == ord("\n"))
+        offsets = np.zeros(len(ends) + 1, np.int32)
+        offsets[1:] = ends - np.arange(len(ends))
+        text = self._data.replace(b"\n", b"")
+        lines = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(text))
+        return pa.RecordBatch.from_arrays([lines], ["line"])
+
+    def position(self, index: int) -> int:
+        return self._block.positions[index]
+
+
+def read_text(source: Source) -> Iterator[TextBatch]:
+    return map(TextBatch, _blocks(source))
+
+
+class JsonBatch:
+    def __init__(self, source: Source, block: Block, schema: pa.Schema | None) -> None:
+        self._name, self._schema = source.chunk.file.name, schema
+        try:
+            self._records = list(map(msgspec.json.decode, block.data.splitlines()))
+            self._block = block
+        except (ValueError, RecursionError):
+            self._records = []
+            self._block = block.keep(lambda position, line: self._parse(source, position, line))
+
+    def _parse(self, source: Source, position: int, line: bytes) -> bool:
+        """Slower, but it also takes the NaN and Infinity that Python writes."""
+        if not line.isspace():
+            try:
+                self._records.append(json.loads(line.decode()))
+                return True
+            except json.JSONDecodeError as error:
+                cause = f"not one JSON value on one line: {error.msg} at column {error.pos + 1}"
+            except (ValueError, RecursionError):
+                cause = "the JSON value is nested too deeply, or holds too long a number"
+            source.reject(BadRecord(position, line, cause))
+        return False
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def records(self) -> list[Any]:
+        return self._records
+
+    def columns(self) -> pa.RecordBatch:
+        try:
+            if set(map(type, self._records)) != {dict}:
+                raise tables.NotTabular("a line is not a JSON object")
+            kind = None if self._schema is None else pa.struct(self._schema)
+            return pa.RecordBatch.from_struct_array(tables.from_objects(self._records, kind))
+        except tables.NotTabular as error:
+            raise InputError(
+                f"{self._name}, from byte {self.position(0):,}, makes no table for map_batch: "
+                f"{error}. Use map for records of mixed shapes"
+            ) from None
+
+    def position(self, index: int) -> int:
+        return self._block.positions[index]
+
+
+def read_json(source: Source, schema: pa.Schema | None) -> Iterator[JsonBatch]:
+    return filter(len, (JsonBatch(source, block, schema) for block in _blocks(source)))

@@ -1,0 +1,69 @@
+"""Cutting input into tasks. Nothing here may depend on the machine or the number of workers."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+
+from minimr.errors import UsageError
+from minimr.inputs.listing import File
+from minimr.settings import KB, MB
+
+MAX_SPLITS = 200_000
+_MAX_DEFAULT_REDUCERS = 256
+_COMPRESSION_RATIO = 4  # a guess, used only to balance tasks
+_OPENING_COST = 4 * KB  # opening a file takes about as long as mapping this much of it
+
+
+class Chunk(Struct, frozen=True):
+    """The records that start within a range of a file's bytes."""
+
+    file: File
+    start: int = 0
+    end: int | None = None  # None: to the end of the file
+    start_is_exact: bool = False  # a record is known to start there
+    upstream: int | None = None  # the earlier stage's task that wrote this file
+
+
+Split = tuple[Chunk, ...]
+
+
+def weight(files: Iterable[File]) -> int:
+    """The work of reading the files, in plain bytes."""
+    return sum(
+        file.size * (_COMPRESSION_RATIO if file.compression else 1) + _OPENING_COST
+        for file in files
+    )
+
+
+def default_block_size(total: int) -> int:
+    """16 splits for a laptop's cores, then up to 64 for a server's, then blocks of 64 MB."""
+    return min(64 * MB, max(256 * KB, min(-(-total // 16), 16 * MB), -(-total // 64)))
+
+
+def default_reducers(total: int) -> int:
+    return min(_MAX_DEFAULT_REDUCERS, -(-total // max(MB, default_block_size(total))))
+
+
+def cut(files: Sequence[Chunk], block_size: int, can_split: Callable[[File], bool]) -> list[Split]:
+    """Cut large files into blocks, and pack neighbouring small ones together."""
+    splits: list[list[Chunk]] = []
+    room = 0
+    for whole in files:
+        file = whole.file
+        if file.size > block_size and can_split(file):
+            if len(splits) + file.size // block_size > MAX_SPLITS:
+                raise UsageError(
+                    f"blocks of {block_size:,} bytes would make over {MAX_SPLITS:,} tasks; "
+                    "raise the block size"
+                )
+            for start in range(0, file.size, block_size):
+                end = start + block_size if start + block_size < file.size else None
+                splits.append([Chunk(file, start, end, upstream=whole.upstream)])
+            room = 0
+        else:
+            if (needed := weight([file])) > room:
+                splits.append([])
+                room = block_size
+            splits[-1].append(whole)
+            room -= needed
+    return list(map(tuple, splits))

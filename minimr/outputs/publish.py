@@ -1,0 +1,174 @@
+"""Making an output folder appear whole, or not at all.
+
+`_SUCCESS` lists the files that minimr wrote. That is how `overwrite` knows that a folder holds
+nothing else.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from minimr.errors import OutputError
+from minimr.inputs.listing import SUCCESS_FILE, File, is_url
+from minimr.scratch import Scratch
+
+MANIFEST_VERSION = 1
+
+
+@contextlib.contextmanager
+def writing(name: object) -> Iterator[None]:
+    try:
+        yield
+    except OutputError:
+        raise
+    except Exception as error:  # an fsspec backend may raise anything
+        cause = getattr(error, "strerror", None) or error
+        raise OutputError(f"cannot write {name}: {cause}") from error
+
+
+def _manifest(files: Mapping[str, Path], format: str) -> bytes:
+    sizes = {name: path.stat().st_size for name, path in files.items()}
+    return json.dumps({"minimr": MANIFEST_VERSION, "format": format, "files": sizes}).encode()
+
+
+class LocalFolder:
+    """Parts are written beside the folder, on its file system, and renamed into place."""
+
+    def __init__(self, name: str, overwrite: bool) -> None:
+        self.name, self._overwrite = name, overwrite
+        self._path = Path(os.path.realpath(os.path.expanduser(name)))
+        self._staging: Scratch | None = None
+        with writing(name):
+            self._check()
+
+    def prepare(self, scratch: Scratch, inputs: Iterable[File]) -> Path:
+        """Refuse to replace any of `inputs`, and return a folder for the parts."""
+        prefix = f"{self._path}{os.sep}"
+        if any(file.location.startswith(prefix) for file in inputs):
+            raise OutputError(f"the output folder {self.name} holds the input; choose another")
+        self._staging = Scratch(next(p for p in self._path.parents if p.exists()))
+        scratch.adopt(self._staging)
+        return self._staging.path
+
+    def _check(self) -> None:
+        if not self._path.exists():
+            return
+        if not self._path.is_dir():
+            raise OutputError(f"the output {self.name} exists and is not a folder")
+        if os.path.ismount(self._path) or self._path == Path.cwd():
+            raise OutputError(f"{self.name} cannot be replaced; name a new folder inside it")
+        if not (found := set(os.listdir(self._path))):
+            return
+        if not self._overwrite:
+            raise OutputError(
+                f"the output {self.name} exists; pass --overwrite (overwrite=True) to replace it"
+            )
+        if foreign := sorted(found - self._written_by_minimr()):
+            raise OutputError(
+                f"will not replace {self.name}: minimr did not write {foreign[0]} as it is now"
+            )
+
+    def _written_by_minimr(self) -> set[str]:
+        try:
+            manifest = json.loads((self._path / SUCCESS_FILE).read_bytes())
+            sizes = dict(manifest["files"]) if manifest["minimr"] == MANIFEST_VERSION else {}
+        except (OSError, ValueError, LookupError, TypeError):
+            return set()
+        return {SUCCESS_FILE} | {
+            entry.name
+            for entry in os.scandir(self._path)
+            if entry.is_file(follow_symlinks=False)
+            and entry.stat().st_size == sizes.get(entry.name)
+        }
+
+    def publish(self, files: Mapping[str, Path], format: str) -> str:
+        """Returns the folder's absolute path."""
+        assert self._staging is not None
+        with writing(self.name):
+            fresh = self._staging.path / "output"
+            fresh.mkdir()
+            (fresh / SUCCESS_FILE).write_bytes(_manifest(files, format))
+            for name, path in files.items():
+                path.rename(fresh / name)
+            for path in *fresh.iterdir(), fresh:
+                _sync(path)  # or a power cut could leave _SUCCESS beside empty parts
+            self._check()  # it may have appeared, or been added to, while the job ran
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._swap_in(fresh)
+        return str(self._path)
+
+    def _swap_in(self, fresh: Path) -> None:
+        # Until the new folder is in place, the old one waits where no clean-up will remove it.
+        old = self._path.with_name(f"{self._path.name[:200]}.old{fresh.parent.name}")
+        try:
+            if self._path.exists():
+                fresh.chmod(self._path.stat().st_mode)
+                self._path.rename(old)
+            fresh.rename(self._path)
+        finally:
+            if old.exists():
+                old.rename(fresh.with_name("old") if self._path.exists() else self._path)
+
+    def close(self) -> None:
+        if self._staging:
+            self._staging.close()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class RemoteFolder:
+    """With no atomic rename, parts are uploaded, `_SUCCESS` comes last, and nothing is replaced."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self.name = url
+        with writing(url):
+            self._system, self._path = fsspec.url_to_fs(url)
+            self._check()
+
+    def _check(self) -> None:
+        self._system.invalidate_cache()
+        if self._system.find(self._path):
+            raise OutputError(
+                f"the output {self.name} exists, and its file system cannot replace it safely; "
+                "remove it or choose another"
+            )
+
+    def prepare(self, scratch: Scratch, inputs: Iterable[File]) -> Path:
+        return scratch.path
+
+    def publish(self, files: Mapping[str, Path], format: str) -> str:
+        with writing(self.name), contextlib.ExitStack() as undo:
+            self._check()
+            self._system.makedirs(self._path, exist_ok=True)
+            for name, path in files.items():
+                undo.callback(self._remove, name)
+                self._system.put_file(str(path), f"{self._path}/{name}")
+            self._system.pipe_file(f"{self._path}/{SUCCESS_FILE}", _manifest(files, format))
+            undo.pop_all()
+        return self.name
+
+    def _remove(self, name: str) -> None:
+        with contextlib.suppress(Exception):
+            self._system.rm_file(f"{self._path}/{name}")
+
+    def close(self) -> None:
+        pass
+
+
+Destination = LocalFolder | RemoteFolder
+
+
+def destination(output: str, overwrite: bool) -> Destination:
+    """Check an output before any work is done."""
+    output = output.removeprefix("file://")
+    return RemoteFolder(output) if is_url(output) else LocalFolder(output, overwrite)

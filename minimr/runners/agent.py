@@ -1,0 +1,160 @@
+"""A host's agent. It starts workers, relays their messages, and outlives every one of them.
+
+It runs none of the user's code, so nothing that a job does can keep it from cleaning up. Its
+orders come on standard input, and when that closes, for any reason, it ends all its descendants.
+"""
+
+import codecs
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import IO
+
+import psutil
+
+from blockstore import wire
+from minimr.runners import messages
+from minimr.runners.messages import Exited, Heartbeat, Printed, Spawn, Stop, Terminate
+from minimr.settings import WORKER_ENVIRONMENT
+
+_PR_SET_CHILD_SUBREAPER = 36
+_DRAIN_S = 1.0  # a process that escaped its worker may hold a pipe open for ever
+_STACK_DUMP_S = 0.2
+
+
+def main() -> None:
+    if sys.platform == "linux":  # adopt orphans, so that a job's daemons can still be found
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    master = wire.Sender(open(sys.stdout.fileno(), "wb"))  # noqa: SIM115 - for the process's life
+    workers: dict[int, _Worker] = {}
+    _in_background(lambda: _beat(master))
+    try:
+        for order in wire.receive(sys.stdin.buffer, messages.ToAgent):
+            match order:
+                case Stop():
+                    break
+                case Spawn(number):
+                    workers[number] = _Worker(number, master)
+                case Terminate(number, dump_stack):
+                    workers[number].terminate(dump_stack)
+                case _:
+                    workers[order.worker].orders.put(order)
+    finally:
+        _end_descendants()
+    for worker in workers.values():
+        worker.watcher.join(_DRAIN_S)
+    _leave()
+
+
+def _beat(master: wire.Sender) -> None:
+    # A fork of the driver can hold our standard input open after the driver itself has gone.
+    parent = os.getppid()
+    with contextlib.suppress(OSError):
+        while os.getppid() == parent:
+            master.send(Heartbeat())
+            time.sleep(messages.HEARTBEAT_S)
+    _end_descendants()
+    _leave()
+
+
+def _leave() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
+def _end_descendants(of: int | None = None) -> None:
+    with contextlib.suppress(psutil.Error):
+        ended: set[int] = set()
+        while found := [p for p in psutil.Process(of).children(True) if p.pid not in ended]:
+            for process in found:
+                ended.add(process.pid)
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    def quietly() -> None:
+        with contextlib.suppress(BrokenPipeError):  # the other end has died, which is seen to
+            work()
+
+    thread = threading.Thread(target=quietly, daemon=True)
+    thread.start()
+    return thread
+
+
+class _Worker:
+    def __init__(self, number: int, master: wire.Sender) -> None:
+        self._number, self._master = number, master
+        self._trace = tempfile.TemporaryFile()  # noqa: SIM115 - closed by _watch
+        orders, replies, lifeline = os.pipe(), os.pipe(), os.pipe()
+        its_ends = orders[0], replies[1], lifeline[0]
+        descriptors = *its_ends, self._trace.fileno()
+        self._process = subprocess.Popen(
+            [*messages.command("worker"), *map(str, (number, *descriptors))],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=descriptors,
+            env=os.environ | WORKER_ENVIRONMENT,
+            process_group=0,
+        )
+        for descriptor in its_ends:
+            os.close(descriptor)
+        self._lifeline = lifeline[1]
+        # Through a queue, since a frozen worker must not block the agent.
+        self.orders: SimpleQueue[messages.ToWorker | None] = SimpleQueue()
+        _in_background(lambda: self._deliver(orders[1]))
+        self._relays = [
+            _in_background(lambda: self._relay_replies(replies[0])),
+            _in_background(lambda: self._relay_output(self._process.stdout)),
+        ]
+        self.watcher = _in_background(self._watch)
+
+    def terminate(self, dump_stack: bool) -> None:
+        if dump_stack:
+            self._process.send_signal(signal.SIGUSR1)
+            time.sleep(_STACK_DUMP_S)
+        if self._process.returncode is None:
+            _end_descendants(self._process.pid)
+            self._process.kill()
+
+    def _deliver(self, descriptor: int) -> None:
+        with open(descriptor, "wb") as pipe:
+            sender = wire.Sender(pipe)
+            while (order := self.orders.get()) is not None:
+                sender.send(order)
+
+    def _relay_replies(self, descriptor: int) -> None:
+        with open(descriptor, "rb") as pipe:
+            for reply in wire.receive(pipe, messages.FromWorker):
+                self._master.send(reply)
+
+    def _relay_output(self, pipe: IO[bytes] | None) -> None:
+        assert pipe is not None
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with pipe:
+            while output := os.read(pipe.fileno(), 1 << 16):
+                self._master.send(Printed(decoder.decode(output)))
+
+    def _watch(self) -> None:
+        status = self._process.wait()
+        with contextlib.suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self.orders.put(None)
+        os.close(self._lifeline)
+        for relay in self._relays:
+            relay.join(_DRAIN_S)
+        with self._trace as trace:
+            place = os.pread(trace.fileno(), messages.STACK_OFFSET, 0)
+            stack = os.pread(trace.fileno(), 1 << 16, messages.STACK_OFFSET)
+        self._master.send(Exited(self._number, status, place, stack.decode(errors="replace")))

@@ -1,0 +1,56 @@
+"""Running tasks one by one in the caller's process, for debuggers and unit tests."""
+
+import bdb
+import contextlib
+import copy
+import itertools
+from collections import deque
+
+from msgspec.structs import replace
+
+from minimr.errors import MinimrError, UsageError
+from minimr.runners import OnProgress
+from minimr.stage import Stage
+from minimr.tasks.spec import Failure, Outcome, Program
+
+
+class Inline:
+    workers = 1
+
+    def session(self, program: Program, report: OnProgress) -> "contextlib.nullcontext[_Session]":
+        return contextlib.nullcontext(_Session(program, report))
+
+
+class _Session:
+    def __init__(self, program: Program, report: OnProgress) -> None:
+        self._program, self._report = program, report
+
+    def run(self, stage: Stage) -> None:
+        from minimr.tasks.attempt import Attempt
+        from minimr.tasks.execute import execute, explain
+
+        waiting, attempts = deque(range(len(stage.tasks))), itertools.count()
+        while waiting:
+            self._report(stage.progress({}))
+            index, cause = waiting.popleft(), None
+            attempt = Attempt(self._fresh_program(), stage.describe(index, next(attempts)))
+            result: Outcome | Failure
+            try:
+                result = execute(attempt)
+            except bdb.BdbQuit:
+                raise
+            except (Exception, SystemExit) as error:
+                result, cause = explain(attempt, error), error
+            try:
+                waiting.extendleft(stage.settle(index, result))
+            except MinimrError as error:
+                raise error from cause
+        self._report(stage.progress({}))
+
+    def _fresh_program(self) -> Program:
+        """As on a worker, no task sees what another left in the job."""
+        try:
+            steps, params = copy.deepcopy((self._program.steps, self._program.params))
+        except Exception as error:
+            raise UsageError(f"the job or its params cannot be copied: {error}") from None
+        return replace(self._program, steps=steps, params=params)

@@ -1,0 +1,108 @@
+"""A worker process. It runs one task at a time, and is the only place where a job's code runs."""
+
+import contextlib
+import faulthandler
+import fcntl
+import gc
+import io
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+
+from blockstore import wire
+from minimr.runners import messages
+from minimr.runners.messages import Load, Pulse, Ready, Report
+from minimr.shipping import Unpacked
+from minimr.tasks import execute
+from minimr.tasks.attempt import Attempt
+from minimr.tasks.spec import Failure, Outcome, Place
+
+_PULSE_S = 0.1
+
+
+def main() -> None:
+    number, orders, replies, lifeline, trace = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    for descriptor in orders, replies, lifeline, trace:
+        os.set_inheritable(descriptor, False)
+    _die_with_agent(lifeline)
+    os.lseek(trace, messages.STACK_OFFSET, os.SEEK_SET)
+    faulthandler.enable(trace, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, trace, all_threads=False)
+    for stream in sys.stdout, sys.stderr:
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(
+            encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False
+        )
+    # Batches are full of young tuples, which the collector would walk again and again.
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
+    with open(orders, "rb") as inbox, open(replies, "wb") as outbox:
+        _Worker(number, wire.Sender(outbox), trace).serve(inbox)
+
+
+def _die_with_agent(lifeline: int) -> None:
+    """Kill this process group when the pipe closes, as it does if the agent is killed."""
+    if sys.platform == "linux":  # the kernel does it, even while a C call holds the GIL
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class _Worker:
+    def __init__(self, number: int, agent: wire.Sender, trace: int) -> None:
+        self._number, self._agent, self._trace = number, agent, trace
+        self._parcel, self._pid = b"", os.getpid()
+        self._unpacked: Unpacked | None = None
+        self._attempt: Attempt | None = None
+
+    def serve(self, inbox: io.BufferedReader) -> None:
+        threading.Thread(target=self._send_pulses, daemon=True).start()
+        self._agent.send(Ready(self._number))
+        for order in wire.receive(inbox, messages.ToWorker):
+            if isinstance(order, Load):
+                self._parcel, self._unpacked = order.parcel, None
+                continue
+            result = self._run(order.task)
+            self._attempt = None
+            if os.getpid() != self._pid:  # the job forked, and this is the child
+                os._exit(0)
+            with contextlib.suppress(Exception):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            self._agent.send(Report(self._number, pickle.dumps(result)))
+
+    def _run(self, task: bytes) -> Outcome | Failure:
+        self._note_place(None)
+        try:
+            if self._unpacked is None:
+                self._unpacked, self._parcel = Unpacked(self._parcel), b""
+            attempt = Attempt(self._unpacked.program(), pickle.loads(task), self._note_place)
+        except BaseException as error:
+            cause = f"a worker could not load the job: {execute.summary(error)}"
+            return Failure(cause, traceback=execute.user_traceback(error))
+        self._attempt = attempt
+        try:
+            return execute.execute(attempt)
+        except BaseException as error:
+            return execute.explain(attempt, error)
+
+    def _note_place(self, place: Place | None) -> None:
+        os.pwrite(self._trace, pickle.dumps(place), 0)
+
+    def _send_pulses(self) -> None:
+        last = None
+        while True:
+            time.sleep(_PULSE_S)
+            if (attempt := self._attempt) and (pulse := (id(attempt), attempt.pulse())) != last:
+                last = pulse
+                self._agent.send(Pulse(self._number, attempt.fraction_done()))

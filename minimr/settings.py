@@ -1,0 +1,76 @@
+"""The checked options of one run, and the buffer sizes that follow from them."""
+
+import operator
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from minimr import machine
+from minimr.errors import UsageError
+
+KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
+MAX_REDUCERS = 10_000
+MAX_WORKERS = 1_024
+
+# Buffers stop growing at this budget, and the default budget is never below it. So the
+# default, which depends on the machine, has no effect on a float's rounding or on any byte.
+FULL_BUDGET = 256 * MB
+
+WORKER_ENVIRONMENT = {
+    # A worker has one core. Arrow follows OpenMP's setting.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "NUMEXPR_NUM_THREADS": "1",
+    "ARROW_IO_THREADS": "1",
+    # A set of strings is then walked in the same order by every worker and every retry.
+    "PYTHONHASHSEED": "0",
+}
+
+
+class Settings(Struct, frozen=True):
+    memory: int
+    block_size: int | None
+    reducers: int | None
+    seed: int
+    retries: int
+    task_timeout: float
+    skip_bad: int
+
+    @property
+    def buffer_bytes(self) -> int:
+        """How much is held before a spill. Sorting it takes up to three times as much again."""
+        return max(1, min(self.memory, FULL_BUDGET) // 4)
+
+    @property
+    def frame_bytes(self) -> int:
+        """The size of a batch of pairs in flight."""
+        return min(MB, max(256, self.buffer_bytes // 32))
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None:
+        return whole_number("workers", workers, 1, MAX_WORKERS)
+    return max(1, min(machine.cores(), machine.available_memory() // FULL_BUDGET))
+
+
+def default_memory(workers: int) -> int:
+    return max(FULL_BUDGET, machine.available_memory() // 2 // workers)
+
+
+def parse_size(option: str, size: int | str) -> int:
+    """Bytes, from a number or from text such as "64MB". Units are powers of 1024."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])i?)?b?", str(size).strip().lower())
+    count = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if count < 1:
+        raise UsageError(f"{option} must be a size such as 4096, 500KB or 64MB, not {size!r}")
+    return count
+
+
+def whole_number(option: str, number: Any, least: int, most: int | None = None) -> int:
+    if hasattr(number, "__index__") and least <= number <= (number if most is None else most):
+        return operator.index(number)
+    allowed = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+    raise UsageError(f"{option} must be a whole number {allowed}, not {number!r}")

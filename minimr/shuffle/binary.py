@@ -1,0 +1,84 @@
+"""Arrow's byte-string columns, seen from NumPy without a copy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+BINARY = pa.large_binary()
+STRING = pa.large_string()
+
+_WORD_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+
+
+def offsets(column: pa.Array) -> Array:
+    """Where each row starts in the column's bytes, and where the last one ends."""
+    if not len(column):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
+
+
+def content(column: pa.Array) -> Array:
+    """The bytes of all the rows, end to end."""
+    bounds = offsets(column)
+    return np.frombuffer(column.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def from_offsets(bounds: Array, data: bytes | Array, kind: pa.DataType = BINARY) -> pa.Array:
+    return pa.Array.from_buffers(
+        kind, len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)]
+    )
+
+
+def repeated(row: bytes, count: int) -> pa.Array:
+    return from_offsets(np.arange(count + 1) * len(row), row * count)
+
+
+def first_bytes(column: pa.Array) -> Array:
+    """Each row's first byte, or 0 for an empty row."""
+    bounds, data = offsets(column), content(column)
+    if not len(data):
+        return np.zeros(len(column), np.uint8)
+    first: Array = data.take(bounds[:-1] - bounds[0], mode="clip") * (bounds[1:] > bounds[:-1])
+    return first
+
+
+def contains(column: pa.Array, candidates: bytes) -> bool:
+    data = content(column).tobytes()
+    return any(byte in data for byte in candidates)
+
+
+def join(parts: Sequence[pa.Array | bytes]) -> pa.Array:
+    """Row by row, the parts end to end."""
+    columns = [pa.scalar(p, BINARY) if isinstance(p, bytes) else p for p in (*parts, b"")]
+    return pc.binary_join_element_wise(*columns)
+
+
+def to_list(column: pa.Array) -> list[Any]:
+    """Python objects from a column of text or bytes; much faster than `to_pylist`."""
+    objects: list[Any] = column.to_numpy(zero_copy_only=False).tolist()
+    return objects
+
+
+class Words:
+    """Reads rows eight bytes at a time."""
+
+    def __init__(self, column: pa.Array) -> None:
+        bounds = offsets(column)
+        self.lengths = np.diff(bounds)
+        self._starts = bounds[:-1] - bounds[0]
+        padded = np.concatenate([content(column), np.zeros(8, np.uint8)])
+        self._at_each_byte: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+
+    def at(self, offset: int, rows: Array | slice) -> Array:
+        """For each row, the little-endian word at `offset`, with zeros past the row's end."""
+        left = np.clip(self.lengths[rows] - offset, 0, 8)
+        starts = np.minimum(self._starts[rows] + offset, len(self._at_each_byte) - 1)
+        words: Array = self._at_each_byte[starts]
+        words &= _WORD_MASKS[left]
+        return words

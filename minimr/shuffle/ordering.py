@@ -1,0 +1,89 @@
+"""Grouping and sorting pairs in memory. Equal keys always keep their order of arrival."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from minimr.shuffle.binary import Array, Words
+from minimr.shuffle.keys import Keys
+from minimr.shuffle.pairs import Pairs
+
+_RADIX_PASSES = 6
+_FEW_ROWS = 2048
+
+
+class Grouping(NamedTuple):
+    distinct: Keys  # in order of first appearance, each in the form that it had there
+    codes: Array  # for each row, the number of its key
+
+
+def group(keys: Keys) -> Grouping:
+    encoded = keys.data.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    if keys.forms is None:
+        return Grouping(Keys(encoded.dictionary), codes)
+    # A key's first row is where the highest code so far goes up.
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return Grouping(Keys(encoded.dictionary, keys.forms.take(first_rows)), codes)
+
+
+def sort(pairs: Pairs) -> Pairs:
+    distinct, codes = group(pairs.keys)
+    order = sort_order(distinct.data)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order), dtype=np.int32)
+    rows = stable_order(ranks[codes])
+    if pairs.keys.forms is not None:
+        return pairs.take(rows)
+    # Repeating the sorted keys reads memory in order, as fetching each row's key would not.
+    repeats = np.repeat(order, np.bincount(codes)[order])
+    return Pairs(distinct.take(repeats), pairs.values.take(rows))
+
+
+def stable_order(codes: Array) -> Array:
+    """A stable argsort, by NumPy's much faster sort of plain numbers."""
+    packed = codes.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(codes))
+    packed.sort()
+    packed &= 0xFFFF_FFFF
+    return packed
+
+
+def sort_order(distinct: pa.Array) -> Array:
+    """The rows of a column of distinct byte strings, in ascending order.
+
+    Each pass sorts the rows that are still tied by their next few bytes, as plain integers
+    that hold the tie's number, those bytes and the row. Arrow's sort, which compares whole
+    strings and is several times slower, settles what is left.
+    """
+    order = np.arange(len(distinct))
+    slots, ties, depth = order.copy(), np.zeros(len(order), np.uint64), 0
+    words = Words(distinct)
+    for _ in range(_RADIX_PASSES):
+        if len(slots) < _FEW_ROWS:
+            break
+        row_bits = len(slots).bit_length()
+        size = (64 - row_bits - int(ties[-1]).bit_length()) // 8
+        rows = order[slots]
+        packed = words.at(depth, rows).byteswap() >> np.uint64(64 - 8 * size)
+        packed |= ties << np.uint64(8 * size)
+        packed <<= np.uint64(row_bits)
+        packed |= np.arange(len(rows), dtype=np.uint64)
+        packed.sort()
+        order[slots] = rows[(packed & np.uint64((1 << row_bits) - 1)).view(np.int64)]
+        packed >>= np.uint64(row_bits)
+        differs = np.concatenate([[True], packed[1:] != packed[:-1], [True]])
+        tied = np.flatnonzero(~(differs[:-1] & differs[1:]))
+        slots, ties, depth = slots[tied], np.cumsum(differs[tied], dtype=np.uint64), depth + size
+    rows = order[slots]
+    order[slots] = rows[pc.array_sort_indices(distinct.take(rows)).to_numpy()]
+    return order
+
+
+def key_bounds(sorted_keys: pa.Array) -> Array:
+    """The row where each key starts, and the row after the last."""
+    changes = pc.not_equal(sorted_keys[1:], sorted_keys[:-1]).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(np.concatenate([[True], changes, [True]]))

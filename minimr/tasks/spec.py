@@ -1,0 +1,119 @@
+"""What a task is told, and what it reports."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from minimr import errors
+from minimr.errors import JobError, MinimrError
+from minimr.inputs import listing
+from minimr.inputs.formats import Format, PairsFiles
+from minimr.inputs.splits import Chunk, Split
+from minimr.job import Job
+from minimr.settings import GB, Settings
+
+
+class Program(Struct, frozen=True):
+    """All that the tasks of a run share."""
+
+    steps: list[Job]
+    params: Mapping[str, Any]
+    broadcast: Any
+    settings: Settings
+    reads_pairs: bool = False
+
+
+class ToReducers(Struct, frozen=True):
+    partitions: int
+    boundaries: list[bytes] | None = None  # for a total order
+    sample: bool = False  # report some keys, from which to choose those boundaries
+
+
+class ToPart(Struct, frozen=True):
+    format: str
+    sign: bool = False
+    find_schema: bool = False
+    schema: Any = None  # Arrow's, for Parquet
+
+
+class Task(Struct, frozen=True):
+    phase: Literal["map", "reduce", "survey"]  # a survey only finds the input's schema
+    step: int | None  # None copies pairs, and runs nothing of the user's
+    index: int
+    chunks: Split
+    sink: ToReducers | ToPart | None
+    format: Format = PairsFiles(trusted=True)
+    codec: str = "utf-8"
+    input_number: int = 0
+    output: str = ""  # a path of this attempt's own, and the prefix of any other file it makes
+    traced: bool = False  # note each record before it is mapped, in case the process dies
+
+
+class Place(Struct, frozen=True):
+    """The record or key that a task had in hand."""
+
+    item: str
+    chunk: Chunk | None = None  # None for a key
+    position: int = 0
+    codec: str | None = None  # None when the position is a row
+
+    def __str__(self) -> str:
+        if self.chunk is None:
+            return f"at key {self.item}"
+        where = f"row {self.position + 1:,}" if self.codec is None else self._line(self.codec)
+        record = f"\n  record: {self.item}" if self.item else ""
+        return f"in {self.chunk.file.name}, {where}{record}"
+
+    def _line(self, codec: str) -> str:
+        from minimr.inputs.source import Source
+
+        assert self.chunk is not None
+        file, byte = self.chunk.file, f"byte {self.position}"
+        if self.position > (GB // 16 if listing.is_url(file.location) else 4 * GB):
+            return byte  # counting lines would keep the user waiting
+        try:
+            with Source(Chunk(file), codec, lambda bad: None) as source:
+                return f"line {source.line_number(self.position)} ({byte})"
+        except MinimrError:
+            return byte
+
+
+def is_ours(filename: str) -> bool:
+    """Whether a frame is the engine's own, and so of no use in a user's traceback."""
+    return filename.startswith((os.path.dirname(errors.__file__) + os.sep, "<frozen "))
+
+
+class Failure(Struct, frozen=True):
+    cause: str
+    kind: str = "JobError"  # the name of a class in minimr.errors
+    place: Place | None = None
+    traceback: str = ""
+    retry: bool = False
+    lost_upstream: int | None = None  # the task whose output could not be read
+
+    def error(self) -> MinimrError:
+        kind: type[MinimrError] = getattr(errors, self.kind, JobError)
+        place = f"\n  {self.place}" if self.place else ""
+        return kind(f"{self.cause}{place}\n{self.traceback}".rstrip())
+
+
+class Outcome(Struct):
+    output: str
+    size: int = 0
+    digest: int = 0
+    records_in: int = 0
+    pairs_out: int = 0
+    spills: int = 0
+    bad_records: int = 0
+    skipped_lines: int = 0
+    counters: dict[str, int | float] = {}
+    samples: list[tuple[bytes, float]] = []
+    schema: Any = None
+    began: int | None = None  # see Source
+    ended: int | None = None
+
+    @property
+    def bad_records_path(self) -> str:
+        return f"{self.output}.bad"
