@@ -9,8 +9,8 @@ export   only for Parquet: writes the parts once the types of all of them are kn
 
 import bisect
 import itertools
-import shutil
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -178,9 +178,16 @@ class Plan:
             stats.skipped_lines += outcome.skipped_lines
             stats.bad_records += outcome.bad_records
             if outcome.bad_records:
-                with open(outcome.bad_records_path) as own, self.bad_records.open("a") as everyone:
-                    shutil.copyfileobj(own, everyone)
+                with self.bad_records.open("a") as everyone:
+                    everyone.writelines(_in_input_order(outcome.bad_records_path))
         self._counted.append(stage)
+
+
+def _in_input_order(bad_records: str) -> Iterator[str]:
+    """A batch's unreadable records are found before those that its mapper fails on."""
+    with open(bad_records) as entries:
+        for _, of_one_file in itertools.groupby(entries, lambda entry: json.loads(entry)["file"]):
+            yield from sorted(of_one_file, key=lambda entry: json.loads(entry)["position"])
 
 
 def _boundaries(samples: Iterable[tuple[bytes, float]], partitions: int) -> list[bytes]:

@@ -27,6 +27,10 @@ WORKER_ENVIRONMENT = {
     "ARROW_IO_THREADS": "1",
     # A set of strings is then walked in the same order by every worker and every retry.
     "PYTHONHASHSEED": "0",
+    # One heap for NumPy and Arrow, which keeps freed buffers: fresh pages cost more than the work.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(32 * MB),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * MB),
 }
 
 

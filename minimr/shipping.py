@@ -7,6 +7,7 @@ travels whole, so the user's script is never run a second time.
 import contextlib
 import importlib
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -60,6 +61,9 @@ class _Packer:
 
         class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             def reducer_override(self, part: Any) -> Any:
+                if isinstance(part, types.CodeType):
+                    # cloudpickle drops the file's name, which a traceback needs.
+                    return marshal.loads, (marshal.dumps(part),)
                 if isinstance(part, type | types.FunctionType):
                     notice(part)
                 return super().reducer_override(part)

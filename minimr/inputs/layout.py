@@ -40,11 +40,11 @@ class _Guess(NamedTuple):
     table: list[_Row]
 
     @property
-    def merit(self) -> tuple[bool, int, float, bool, int]:
+    def merit(self) -> tuple[bool, int, bool, float, bool, int]:
         widths = [len(row.cells) for row in self.table] or [0]
         regular = widths.count(widths[0]) / len(widths)
-        is_table = widths[0] > 1 and (regular > 0.5 or not self.titles)
-        return is_table, -len(self.titles), regular, self.separator == "\t", widths[0]
+        is_wide, is_tabbed = widths[0] > 1, self.separator == "\t"
+        return is_wide and regular > 0.5, -len(self.titles), is_wide, regular, is_tabbed, widths[0]
 
 
 def find(source: Source, format: Csv) -> Layout | None:
@@ -58,7 +58,7 @@ def find(source: Source, format: Csv) -> Layout | None:
         for mark in separators
     ]
     best, *others = sorted(guesses, key=lambda guess: guess.merit, reverse=True)
-    if not best.merit[0]:
+    if not best.table or len(best.table[0].cells) == 1:
         best = guesses[0]
     elif others and others[0].merit == best.merit:
         raise InputError(

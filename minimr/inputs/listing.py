@@ -45,14 +45,16 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
-def open_location(location: str) -> IO[bytes]:
-    if not is_url(location):
-        return open(location, "rb")
-    import fsspec
+@contextlib.contextmanager
+def open_location(location: str) -> Iterator[IO[bytes]]:
+    opener: Any = open
+    if is_url(location):
+        import fsspec
 
-    system, path = fsspec.url_to_fs(location)
-    file: IO[bytes] = system.open(path, "rb")
-    return file
+        system, location = fsspec.url_to_fs(location)
+        opener = system.open  # held here, since an archive closes with its file system
+    with opener(location, "rb") as file:
+        yield file
 
 
 @contextlib.contextmanager

@@ -93,11 +93,7 @@ class Source:
     def _stream(self) -> IO[bytes]:
         stream, compression = self.file, self.chunk.file.compression
         if compression and self.chunk.file.size:
-            stream = self._files.enter_context(
-                lzma.LZMAFile(stream)
-                if compression == "xz"
-                else pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression)
-            )
+            stream = self._files.enter_context(_decompressed(stream, compression))
         if not formats.extends_ascii(self._codec):
             stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self._codec, "utf-8")
         return stream
@@ -115,7 +111,7 @@ class Source:
     def bom_bytes(self) -> int:
         return len(codecs.BOM_UTF8) if self.head(3) == codecs.BOM_UTF8 else 0
 
-    def blocks(self, framing: Lines, body: int, block_bytes: int = MB) -> Iterator[Block]:
+    def blocks(self, framing: Lines, body: int, block_bytes: int = 256 * KB) -> Iterator[Block]:
         """The chunk's records, as UTF-8. The file's first record starts at `body`."""
         chunk = self.chunk
         end = chunk.end or 1 << 62
@@ -220,6 +216,12 @@ class Source:
             self.reject(BadRecord(position, record, not_decodable(error)))
             return False
         return True
+
+
+def _decompressed(file: IO[bytes], compression: str) -> Any:
+    if compression == "xz":
+        return lzma.LZMAFile(file)
+    return pa.CompressedInputStream(pa.PythonFile(file, "r"), compression)
 
 
 def not_decodable(error: UnicodeDecodeError) -> str:

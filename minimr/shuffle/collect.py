@@ -14,6 +14,7 @@ from minimr.shuffle.pairs import Pairs
 Freeze = Callable[[Any], Any]
 
 _FIRST_BATCH, _LARGEST_BATCH = 16, 8192
+_UNSET = object()
 _FIXED_SIZE = frozenset({int, float, bool, type(None)})
 
 
@@ -23,7 +24,7 @@ def collect(
     """Batch up pairs. Each is checked and frozen before the next is asked for.
 
     This is the engine's hottest loop. A run of keys, or of numbers, of one type costs a single
-    identity test for each.
+    identity test for each, and one value repeated, as in counting, is not even stored.
     """
     source, count = iter(yielded), _FIRST_BATCH
     while True:
@@ -32,7 +33,7 @@ def collect(
         key_kinds: set[type] = set()
         value_kinds: set[type] = set()
         key_kind = value_kind = None
-        size = 0
+        constant, size = _UNSET, 0
         for pair in islice(source, count):
             if type(pair) is not tuple:
                 pair = as_pair(pair)
@@ -45,8 +46,16 @@ def collect(
                 key_kinds.add(type(key))
                 key_kind = None if type(key) is tuple else type(key)
             key_list.append(key)
+            if value is constant:
+                continue
             if type(value) is value_kind:
                 value_list.append(value)
+                continue
+            if constant is not _UNSET:
+                value_list, constant = [constant] * (len(key_list) - 1), _UNSET
+            elif len(key_list) == 1 and type(value) in _FIXED_SIZE:
+                constant = value
+                value_kinds.add(type(value))
                 continue
             if type(value) is not str:
                 value = freeze(value)
@@ -60,7 +69,11 @@ def collect(
                 break
         if not key_list:
             return
-        batch = Pairs(keys.encode(key_list, key_kinds), values.encode(value_list, value_kinds))
+        if constant is _UNSET:
+            column = values.encode(value_list, value_kinds)
+        else:
+            column = values.repeated(constant, len(key_list))
+        batch = Pairs(keys.encode(key_list, key_kinds), column)
         count = max(1, min(4 * count, _LARGEST_BATCH, len(batch) * limit_bytes // batch.nbytes))
         yield batch
 
@@ -113,7 +126,7 @@ def _value_column(side: Any, rows: int) -> pa.Array:
     if type(side) is tuple and any(map(_is_column, side)):
         return values.tuples_of([_value_column(part, rows) for part in side])
     if not _is_column(side):
-        return pa.repeat(values.from_objects([_scalar(side)])[0], rows)
+        return values.repeated(_scalar(side), rows)
     column = _arrow_or_objects(side)
     return values.from_objects(column) if isinstance(column, list) else values.from_column(column)
 

@@ -1,5 +1,6 @@
 """Grouping and sorting pairs in memory. Equal keys always keep their order of arrival."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,29 @@ def sort_order(distinct: pa.Array) -> Array:
     return order
 
 
-def key_bounds(sorted_keys: pa.Array) -> Array:
-    """The row where each key starts, and the row after the last."""
-    changes = pc.not_equal(sorted_keys[1:], sorted_keys[:-1]).to_numpy(zero_copy_only=False)
-    return np.flatnonzero(np.concatenate([[True], changes, [True]]))
+class Groups(NamedTuple):
+    """Each key once, with its values side by side."""
+
+    keys: Keys
+    bounds: Array  # where each key's values start, and where the last key's end
+    values: pa.Array
+
+
+def groups_of_sorted(pairs: Pairs) -> Groups:
+    data = pairs.keys.data
+    changes = pc.not_equal(data[1:], data[:-1]).to_numpy(zero_copy_only=False)
+    bounds = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+    return Groups(pairs.keys.take(bounds[:-1]), bounds, pairs.values)
+
+
+def groups_by_arrival(pairs: Pairs, limit_bytes: int) -> Iterator[Groups]:
+    """Group without sorting, in pieces of about `limit_bytes`. A key may span pieces."""
+    distinct, codes = group(pairs.keys)
+    rows = stable_order(codes)
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(codes))])
+    step = max(1, len(pairs) * limit_bytes // pairs.nbytes)
+    for start in range(0, len(pairs), step):
+        values = pairs.values.take(rows[start : start + step])
+        first, last = np.searchsorted(bounds, [start, start + len(values) - 1], side="right")
+        within = np.clip(bounds[first - 1 : last + 1] - start, 0, len(values))
+        yield Groups(distinct.slice(first - 1, last), within, values)

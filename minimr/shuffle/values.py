@@ -86,6 +86,10 @@ def from_objects(values: Sequence[Any]) -> pa.Array:
     return encode(values, kinds) if kinds <= _PLAIN else encode(list(map(freeze, values)))
 
 
+def repeated(value: Any, count: int) -> pa.Array:
+    return pa.repeat(from_objects([value])[0], count)
+
+
 def from_column(column: pa.Array) -> pa.Array:
     """Encode a user's column, which has passed `widen`."""
     if column.type in _ARROW_TYPES.values():

@@ -1,4 +1,4 @@
-"""Calling a Python reducer or combiner once for each key of sorted batches."""
+"""Calling a Python reducer or combiner once for each key."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from minimr.context import Cursor
 from minimr.errors import JobError
-from minimr.shuffle import keys, ordering, values
+from minimr.shuffle import keys, values
 from minimr.shuffle.collect import collect
+from minimr.shuffle.ordering import Groups
 from minimr.shuffle.pairs import Pairs
 from minimr.tasks.attempt import Attempt, UserFunction
 
@@ -23,7 +24,7 @@ class _Stretch(NamedTuple):
 
 
 def call_per_key(
-    attempt: Attempt, function: UserFunction, batches: Iterable[Pairs]
+    attempt: Attempt, function: UserFunction, batches: Iterable[Groups]
 ) -> Iterator[Pairs]:
     function = attempt.traced(function)
 
@@ -35,7 +36,7 @@ def call_per_key(
                 for key, start, stop in zip(cursor, bounds, bounds[1:], strict=False):
                     yield function(key, iter(batch_values[start:stop])) or ()
             else:
-                lease = _Lease(batch_values[bounds[0] : bounds[1]], stretches)
+                lease = _Lease(batch_values[bounds[0] : bounds[1]], stretches)  # noqa: B031
                 yield function(some_keys[0], chain.from_iterable(lease)) or ()
                 lease.expired = True
         attempt.move_to(None)
@@ -43,12 +44,10 @@ def call_per_key(
     return collect(chain.from_iterable(calls()), attempt.settings.frame_bytes)
 
 
-def _stretches(attempt: Attempt, batches: Iterable[Pairs]) -> Iterator[_Stretch]:
-    for batch in batches:
+def _stretches(attempt: Attempt, batches: Iterable[Groups]) -> Iterator[_Stretch]:
+    for distinct, bounds, column in batches:
         attempt.beat()
-        bounds = ordering.key_bounds(batch.keys.data)
-        distinct = batch.keys.take(bounds[:-1])
-        found, rows, objects = keys.decode(distinct), bounds.tolist(), values.decode(batch.values)
+        found, rows, objects = keys.decode(distinct), bounds.tolist(), values.decode(column)
         yield _Stretch(distinct.data[0].as_py(), found[:1], rows[:2], objects)
         if len(found) > 2:
             yield _Stretch(object(), found[1:-1], rows[1:-1], objects)

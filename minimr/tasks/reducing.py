@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from minimr.context import Cursor
 from minimr.inputs.columnar import read_pairs
 from minimr.reducers import Declared
-from minimr.shuffle import folds, keys, values
+from minimr.shuffle import folds, keys, ordering, values
 from minimr.shuffle.keys import Keys
 from minimr.shuffle.merge import Sorter
 from minimr.shuffle.pairs import Pairs
@@ -20,7 +20,8 @@ def pairs(attempt: Attempt) -> Iterator[Pairs]:
         return _sorted(attempt, None)
     if isinstance(reduce, Declared):
         return (folds.finish(reduce, batch) for batch in _sorted(attempt, reduce))
-    return hooks.around(attempt, call_per_key(attempt, reduce, _sorted(attempt, None)))
+    groups = map(ordering.groups_of_sorted, _sorted(attempt, None))
+    return hooks.around(attempt, call_per_key(attempt, reduce, groups))
 
 
 def _sorted(attempt: Attempt, reducer: Declared | None) -> Iterator[Pairs]:

@@ -16,7 +16,7 @@ from minimr.shuffle.binary import Array
 from minimr.shuffle.collect import as_pair
 from minimr.shuffle.keys import Keys
 from minimr.shuffle.pairs import Pairs, gathered
-from minimr.tasks.attempt import Attempt
+from minimr.tasks.attempt import Attempt, UserFunction
 from minimr.tasks.groups import call_per_key
 from minimr.tasks.spec import ToPart, ToReducers
 
@@ -89,8 +89,8 @@ def _combined(attempt: Attempt, spill: Pairs) -> Iterator[Pairs]:
     batches: Iterable[Pairs] = [spill]
     if callable(combine):
         attempt.doing = "combine"
-        in_order = ordering.sort(spill).pieces(settings.frame_bytes)
-        combined = call_per_key(attempt, lambda k, v: _same_key(k, combine(k, v)), in_order)
+        groups = ordering.groups_by_arrival(spill, settings.frame_bytes)
+        combined = call_per_key(attempt, _keeping_keys(combine), groups)
         batches = gathered(combined, settings.buffer_bytes)
     elif combine:
         batches = [folds.fold(combine, spill)]
@@ -100,16 +100,19 @@ def _combined(attempt: Attempt, spill: Pairs) -> Iterator[Pairs]:
         yield pairs
 
 
-def _same_key(key: Any, yielded: Iterable[Any] | None) -> Iterator[Any]:
-    for pair in yielded or ():
-        if type(pair) is not tuple or len(pair) != 2 or pair[0] is not key:
-            other, value = as_pair(pair)
-            other = keys.plain(other)
-            # NaNs are unequal, and yet one key.
-            if other != key and len(keys.encode([key, other]).data.unique()) > 1:
-                raise PairError(f"a combiner must keep its key, but it yielded {brief(other)}")
-            pair = key, value
-        yield pair
+def _keeping_keys(combine: UserFunction) -> UserFunction:
+    def checked(key: Any, values: Any) -> Iterator[Any]:
+        for pair in combine(key, values) or ():
+            if type(pair) is not tuple or len(pair) != 2 or pair[0] is not key:
+                other, value = as_pair(pair)
+                other = keys.plain(other)
+                # NaNs are unequal, and yet one key.
+                if other != key and len(keys.encode([key, other]).data.unique()) > 1:
+                    raise PairError(f"a combiner must keep its key, but it yielded {brief(other)}")
+                pair = key, value
+            yield pair
+
+    return checked
 
 
 def _partitions(attempt: Attempt, sink: ToReducers, pairs: Pairs) -> Array:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench mutants clean
+
+demo: .venv/installed
+	$(BIN)/minimr wordcount README.md docs --top 10
+
+test: .venv/installed
+	$(BIN)/pytest -n auto
+
+# mypy and import-linter see cli/ as minimr.cli only in an installed tree.
+lint: .venv/installed
+	$(BIN)/pip install --quiet -e '.[lint]'
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build .venv/tree
+	$(BIN)/pip install --quiet --no-deps --target .venv/tree .
+	rm -rf build
+	cd .venv/tree && ../bin/mypy --config-file ../../pyproject.toml -p minimr -p blockstore
+	cd .venv/tree && ../bin/lint-imports --config ../../pyproject.toml
+
+# The peers get an environment of their own, as their users would have.
+bench: .venv/installed
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/run.py --peers-python .venv/peers/bin/python $(ARGS)
+
+mutants: .venv/installed
+	$(BIN)/python tests/mutants.py
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e '.[test]'
+	touch $@

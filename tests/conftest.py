@@ -1,0 +1,41 @@
+import functools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import minimr
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test touches the real user's keys or cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MINIMR_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cluster(private_folders):
+    with minimr.Cluster(workers=2) as warm:
+        yield warm
+
+
+@pytest.fixture
+def run(cluster):
+    """`minimr.run` on real worker processes."""
+    return functools.partial(minimr.run, cluster=cluster)
