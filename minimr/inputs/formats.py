@@ -104,7 +104,13 @@ class PairsFiles(Format):
         return columnar.read_pairs(source, self.trusted)
 
 
-_BY_NAME = {"text": Text, "csv": Csv, "jsonl": JsonLines, "parquet": Parquet, "pairs": PairsFiles}
+_BY_NAME: dict[str, Format] = {
+    "text": Text(),
+    "csv": Csv(),
+    "jsonl": JsonLines(),
+    "parquet": Parquet(),
+    "pairs": PairsFiles(),
+}
 
 
 def named(format: str | Format) -> Format:
@@ -112,7 +118,7 @@ def named(format: str | Format) -> Format:
         return format
     if str(format).lower() not in _BY_NAME:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(_BY_NAME)}")
-    return _BY_NAME[format.lower()]()
+    return _BY_NAME[format.lower()]
 
 
 def codec_name(encoding: str) -> str:

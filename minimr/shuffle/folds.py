@@ -4,7 +4,6 @@ Values become *states* (`start`), the states of a key merge into one, any number
 from left to right (`fold`), and the last state becomes the answer (`finish`).
 """
 
-import operator
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -130,8 +129,10 @@ def _addend(value: Any) -> Any:
 
 
 def _add(total: Any, value: Any) -> Any:
-    # A list is our own copy, and growing it in place keeps a long sum linear.
-    return operator.iadd(total, value) if type(total) is type(value) is list else total + value
+    if type(total) is type(value) is list:
+        total.extend(value)  # it is our own copy, and growing it in place keeps a long sum linear
+        return total
+    return total + value
 
 
 def _is_nan(value: Any) -> bool:

@@ -47,6 +47,15 @@ def test_lines_longer_than_a_read_and_crlf_at_its_edge(block_size):
     assert records(write("in", "\r\n".join(lines)), block_size=block_size) == lines
 
 
+@pytest.mark.parametrize("block_size", [10, "64MB"])
+def test_a_crlf_is_one_line_end_wherever_a_read_stops(monkeypatch, block_size):
+    lines = ["a" * 40, "b", "c" * 17, "d"]
+    write("in", "\r\n".join(lines))
+    for peek in range(2, 45):
+        monkeypatch.setattr("minimr.inputs.source._PEEK_BYTES", peek)
+        assert records("in", block_size=block_size) == lines
+
+
 def test_a_line_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(Lines, "max_record_bytes", 1000)
     with pytest.raises(minimr.InputError, match=r"(?s)longer than the limit.*line 2 "):

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import any_key, any_value, emitting, gather, inline, rank
 
@@ -52,6 +52,10 @@ def assert_matches(result, expected):
 
 
 @given(pairs_of(any_value), options)
+@example(
+    [(key, n) for n, key in enumerate([-0.0, 0.0, 0, False, 1.0, True, 1, -0.0])],
+    {"block_size": 2, "reducers": 5, "memory": "64MB"},
+)
 @settings(max_examples=150)
 def test_every_pair_arrives_once_with_its_type_in_order(pairs, options):
     result = inline(*emitting(pairs, reduce=gather), **options)

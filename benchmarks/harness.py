@@ -1,0 +1,102 @@
+"""Timing whole processes side by side, and printing what was found as Markdown."""
+
+import contextlib
+import dataclasses
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parent
+MINIMR = str(Path(sys.executable).with_name("minimr"))
+_LONG_S = 20  # a run this long is steady enough to be made once
+
+
+@dataclasses.dataclass
+class Bench:
+    folder: Path
+    peers_python: str
+    scale: float
+    repeats: int
+
+    def input(self, maker, share=1.0, suffix=".txt"):
+        """The file that `maker` writes. It is kept for later runs."""
+        path = self.folder / f"{maker.__name__}-{self.scale * share:g}{suffix}"
+        if not path.exists():
+            maker(draft := path.with_suffix(".draft"), self.scale * share)
+            draft.rename(path)
+        return path
+
+    def output(self, name):
+        return self.folder / "output" / name
+
+    def peer(self, program, path):
+        return [self.peers_python, HERE / "peers.py", program, path]
+
+    def race(self, commands):
+        """The median seconds of each named command, run in turn. Its output path is appended."""
+        times = {name: [] for name in commands}
+        for _ in range(self.repeats):
+            for name, command in commands.items():
+                if max(times[name], default=0) < _LONG_S:
+                    times[name].append(self.time(name, command))
+        return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+    def time(self, name, command, watch=None):
+        """`watch` is called over and over with the processes of the run."""
+        shutil.rmtree(self.output(name), ignore_errors=True)
+        self.output(name).parent.mkdir(exist_ok=True)
+        started = time.perf_counter()
+        process = psutil.Popen([*command, self.output(name)], stderr=subprocess.PIPE, text=True)
+        if watch:
+            threading.Thread(target=_keep_watching, args=(process, watch), daemon=True).start()
+        _, errors = process.communicate()
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            raise SystemExit(f"{name} failed:\n{errors}")
+        print(f"{name}: {seconds:.2f} s", file=sys.stderr)
+        return seconds
+
+    def time_and_memory(self, name, command):
+        """Seconds, and the most that any one process had resident, in MB."""
+        peaks = [0]
+        seconds = self.time(name, command, lambda family: peaks.extend(map(_peak_kb, family)))
+        return seconds, max(peaks) / 1024
+
+    def lines(self, name):
+        parts = self.output(name).glob("part-*")
+        return sorted(line for part in parts for line in part.read_bytes().splitlines())
+
+    def check(self, names, against):
+        expected = self.lines(against)
+        for name in names:
+            if not expected or self.lines(name) != expected:
+                raise SystemExit(f"WRONG: the answer of {name} is not that of {against}")
+
+
+def _keep_watching(process, watch):
+    while process.returncode is None:
+        with contextlib.suppress(psutil.Error, OSError):
+            watch([process, *process.children(recursive=True)])
+        time.sleep(0.05)
+
+
+def _peak_kb(process):
+    """The kernel's own high-water mark, which no short spike can slip past."""
+    _, _, rest = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")
+    return int(rest.split()[0]) if rest else 0
+
+
+def row(measure, ours, theirs="", result=""):
+    print(f"| {measure} | {ours} | {theirs} | {result} |", flush=True)
+
+
+def compare(workload, seconds, times, peers):
+    fastest = min(peers, key=times.get)
+    theirs = ", ".join(f"{peer} {times[peer]:.2f} s" for peer in peers)
+    row(workload, f"{seconds:.2f} s", theirs, f"{times[fastest] / seconds:.2f}x {fastest}")

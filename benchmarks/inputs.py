@@ -1,0 +1,52 @@
+"""The benchmarks' inputs. Each function writes one file, at a scale where 1 is the full size."""
+
+import subprocess
+import tempfile
+
+import numpy as np
+
+_UNPACK_TEXT = """
+apt-get download -qq dict-gcide linux-source-6.1 2>/dev/null
+for package in *.deb; do dpkg-deb -x "$package" .; done
+zcat usr/share/dictd/gcide.dict.dz
+tar -xOf usr/src/linux-source-6.1.tar.xz --wildcards \
+    '*/Documentation/*.rst' '*/fs/*.c' '*/net/*.c' '*/kernel/*.c'
+"""
+
+
+def text(path, scale):
+    """258 MB of real prose and code: Debian's dict-gcide and linux-source-6.1."""
+    with tempfile.TemporaryDirectory() as folder:
+        unpacked = subprocess.run(["bash", "-ec", _UNPACK_TEXT], cwd=folder, stdout=subprocess.PIPE)
+    if unpacked.returncode:
+        raise SystemExit("The text comes from Debian 12's packages; run apt-get update first.")
+    end = unpacked.stdout.rindex(b"\n", 0, int(len(unpacked.stdout) * min(scale, 1)))
+    path.write_text(unpacked.stdout[: end + 1].decode(errors="ignore"), encoding="utf-8")
+
+
+def tiny(path, scale):
+    """100 lines."""
+    words = np.random.default_rng(0).zipf(1.5, (100, 10))
+    path.write_text("".join(" ".join(f"w{word}" for word in line) + "\n" for line in words))
+
+
+def log(path, scale):
+    """5 million lines of user, time, page and bytes, from a million users."""
+    rng, rows = np.random.default_rng(0), int(5_000_000 * scale)
+    users = rng.integers(0, rows // 5, rows)
+    times = rng.integers(1_600_000_000, 1_600_020_000, rows)
+    pages, sizes = rng.zipf(1.3, rows) % 50_000, rng.integers(100, 100_000, rows)
+    with path.open("w") as file:
+        for visit in zip(*(c.tolist() for c in (users, times, pages, sizes)), strict=True):
+            file.write("user{}\t{}\t/page/{}\t{}\n".format(*visit))
+
+
+def records(path, scale):
+    """2 GB of random 100-byte lines, which no combiner can shrink."""
+    rng, left = np.random.default_rng(0), int(2 * 2**30 * scale) // 100
+    with path.open("wb") as file:
+        while rows := min(left, 1_000_000):
+            lines = rng.integers(ord("0"), ord("z"), (rows, 100), np.uint8)
+            lines[:, -1] = ord("\n")
+            file.write(lines.data)
+            left -= rows
