@@ -20,11 +20,13 @@ lint: .venv/installed
 	cd .venv/tree && ../bin/mypy --config-file ../../pyproject.toml -p minimr -p blockstore
 	cd .venv/tree && ../bin/lint-imports --config ../../pyproject.toml
 
-# The peers get an environment of their own, as their users would have.
-bench: .venv/installed
-	$(PYTHON) -m venv .venv/peers
+# minimr and the peers are installed apart, each as its users would have it.
+bench:
+	$(PYTHON) -m venv .venv/peers .venv/bench
 	.venv/peers/bin/pip install --quiet -r benchmarks/requirements.txt
-	$(BIN)/python benchmarks/run.py --peers-python .venv/peers/bin/python $(ARGS)
+	.venv/bench/bin/pip install --quiet .
+	rm -rf build
+	.venv/bench/bin/python benchmarks/run.py --peers-python .venv/peers/bin/python $(ARGS)
 
 mutants: .venv/installed
 	$(BIN)/python tests/mutants.py

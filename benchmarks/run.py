@@ -24,7 +24,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no benchmark is named {unknown.pop()}")
-    # pip compiles what it installs, but not an editable package.
+    # pip compiles what it installs, but neither an editable package nor these programs.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for package in HERE.parent.glob("*/__init__.py"):
         compileall.compile_dir(package.parent, quiet=1)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 from minimr.cli import display, jobfile, words
-from minimr.cli.options import EngineOptions, fold_csv_options, with_engine_options
+from minimr.cli.options import EngineOptions, fold_csv_options, release_workers, with_engine_options
 
 import minimr
 
@@ -85,6 +85,7 @@ def _run(
         raise minimr.UsageError("--skip-bad needs -o, a folder in which to keep the bad records")
     with display.progress(quiet or options.get("runner") == "inline") as report:
         result = minimr.run(job, inputs, output, progress=report, **options)
+    release_workers(options)
     with result:
         if output is None:
             _print_parts(result)

@@ -58,14 +58,25 @@ def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
     shared_only = {name: p for name, p in shared.items() if name not in {p.name for p in own}}
 
     @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        options = {name: arguments.pop(name) for name in shared_only}
-        command(options={k: v for k, v in options.items() if v is not None}, **arguments)
+    def wrapper(context: typer.Context, **arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in shared_only}
+        options = {name: value for name, value in given.items() if value is not None}
+        if options.get("runner", "local") == "local":
+            options["cluster"] = cluster = context.obj
+            cluster.resize(options.pop("workers", None))
+        command(options=options, **arguments)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared_only.values())]
+    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (context, *own, *shared_only.values())]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper
+
+
+def release_workers(options: EngineOptions) -> None:
+    """Once they are gone, all that they printed is out."""
+    if cluster := options.get("cluster"):
+        cluster.close()
 
 
 def fold_csv_options(options: EngineOptions) -> None:

@@ -5,8 +5,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -23,6 +21,8 @@ def cores() -> int:
 
 
 def available_memory() -> int:
+    import psutil
+
     limits = [psutil.virtual_memory().available]
     for group in _control_groups():
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from minimr.stage import Progress, Stage
-from minimr.tasks.spec import Program
+if TYPE_CHECKING:
+    from minimr.stage import Progress, Stage
+    from minimr.tasks.spec import Program
 
-OnProgress = Callable[[Progress], None]
+OnProgress = Callable[["Progress"], None]
 
 
 class Session(Protocol):
-    def run(self, stage: Stage) -> None:
+    def run(self, stage: "Stage") -> None:
         """Return once every task has settled. A stage reads only what the one before it wrote."""
 
 
 class Runner(Protocol):
     workers: int
 
-    def session(self, program: Program, report: OnProgress) -> AbstractContextManager[Session]:
+    def session(self, program: "Program", report: OnProgress) -> AbstractContextManager[Session]:
         """When the session ends, none of its tasks is still running."""

@@ -7,6 +7,7 @@ orders come on standard input, and when that closes, for any reason, it ends all
 import codecs
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -17,8 +18,6 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import IO
-
-import psutil
 
 from blockstore import wire
 from minimr.runners import messages
@@ -31,6 +30,7 @@ _STACK_DUMP_S = 0.2
 
 
 def main() -> None:
+    gc.enable()
     if sys.platform == "linux":  # adopt orphans, so that a job's daemons can still be found
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     master = wire.Sender(open(sys.stdout.fileno(), "wb"))  # noqa: SIM115 - for the process's life
@@ -43,6 +43,7 @@ def main() -> None:
                     break
                 case Spawn(number):
                     workers[number] = _Worker(number, master)
+                    import psutil  # noqa: F401 - now, while the worker starts, and not at the end
                 case Terminate(number, dump_stack):
                     workers[number].terminate(dump_stack)
                 case _:
@@ -73,6 +74,8 @@ def _leave() -> None:
 
 
 def _end_descendants(of: int | None = None) -> None:
+    import psutil
+
     with contextlib.suppress(psutil.Error):
         ended: set[int] = set()
         while found := [p for p in psutil.Process(of).children(True) if p.pid not in ended]:

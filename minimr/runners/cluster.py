@@ -22,12 +22,18 @@ class Cluster:
     """
 
     def __init__(self, workers: int | None = None) -> None:
-        self.workers = settings.worker_count(workers)
         self._host = Host()
         self._turn = threading.Lock()
         self._modules: dict[str, tuple[str, int]] = {}
         self._closed = False
         self._host.staff(1)  # every job needs one, and it can start while the job is planned
+        self.resize(workers)
+
+    def resize(self, workers: int | None) -> None:
+        """Use this many workers from the next job on."""
+        with self._turn:
+            self.workers = settings.worker_count(workers)
+            self._host.dismiss(set(sorted(self._host.ready | self._host.starting)[self.workers :]))
 
     def __enter__(self) -> Self:
         self._host.staff(self.workers)

@@ -80,6 +80,9 @@ FromAgent = Printed | Exited | Heartbeat | FromWorker
 
 def command(role: str) -> list[str]:
     """Starts the agent or a worker from this very minimr, whatever lies in the current folder."""
-    root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    code = f"import sys; sys.path.insert(0, {root!r}); import minimr; del sys.path[0]; "
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    code = f"import gc, sys; gc.disable(); sys.path.insert(0, {os.path.dirname(package)!r}); "
+    if role == "agent":  # every job waits for it, and it needs none of what __init__ imports
+        code += f"sys.modules['minimr'] = m = type(sys)('minimr'); m.__path__ = [{package!r}]; "
+    code += "import blockstore, minimr; del sys.path[0]; "
     return [sys.executable, "-P", "-c", f"{code}from minimr.runners.{role} import main; main()"]

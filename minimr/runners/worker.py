@@ -40,6 +40,7 @@ def main() -> None:
     # Batches are full of young tuples, which the collector would walk again and again.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+    gc.enable()
     with open(orders, "rb") as inbox, open(replies, "wb") as outbox:
         _Worker(number, wire.Sender(outbox), trace).serve(inbox)
 

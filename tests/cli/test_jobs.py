@@ -105,7 +105,7 @@ def test_bad_usage_gets_a_plain_message(arguments, message):
 
 def test_the_driver_does_not_import_arrow_or_numpy():
     code = (
-        "import sys, minimr.cli.main; minimr.run(minimr.cli.words.COUNT, 'in'); print(*sys.modules)"
+        "import sys, minimr.cli.app; minimr.run(minimr.cli.words.COUNT, 'in'); print(*sys.modules)"
     )
     write("in", "a")
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

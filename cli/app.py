@@ -1,0 +1,33 @@
+"""The commands."""
+
+from typing import Annotated
+
+import typer
+from minimr.cli import jobs
+
+import minimr
+
+app = typer.Typer(
+    help="MapReduce in Python, on every core, for data larger than memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(jobs.wordcount)
+app.command()(jobs.run)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"minimr {minimr.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
