@@ -4,6 +4,8 @@ import subprocess
 import tempfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 _UNPACK_TEXT = """
 apt-get download -qq dict-gcide linux-source-6.1 2>/dev/null
@@ -50,3 +52,21 @@ def records(path, scale):
             lines[:, -1] = ord("\n")
             file.write(lines.data)
             left -= rows
+
+
+def table(path, scale, seed=0):
+    """250,000 rows of 500 numbers and a class (1.2 GB). Every seed has the same distribution."""
+    weights = np.random.default_rng(0).normal(size=500) / np.arange(1, 501) ** 0.5
+    weights /= np.linalg.norm(weights)
+    rng, rows = np.random.default_rng([1, seed]), int(250_000 * scale)
+    with path.open("wb") as file:
+        for start in range(0, rows, 25_000):
+            x = rng.normal(size=(min(25_000, rows - start), len(weights))).round(6)
+            y = np.where(x @ weights + rng.normal(size=len(x)) / 2 > 0, 1, -1)
+            chunk = pa.table({f"x{n}": column for n, column in enumerate(x.T)} | {"class": y})
+            options = pa.csv.WriteOptions(include_header=start == 0, quoting_header="none")
+            pa.csv.write_csv(chunk, file, options)
+
+
+def test_table(path, scale):
+    table(path, scale, seed=1)

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import typer
-from minimr.cli import jobs
 
 import minimr
+from minimr.cli import jobs, learning
 
 app = typer.Typer(
     help="MapReduce in Python, on every core, for data larger than memory.",
@@ -16,6 +16,11 @@ app = typer.Typer(
 )
 app.command()(jobs.wordcount)
 app.command()(jobs.run)
+app.command()(learning.train)
+app.command()(learning.evaluate)
+app.command()(learning.predict)
+app.command()(learning.stratify)
+app.command()(learning.inspect)
 
 
 def _show_version(asked: bool) -> None:

@@ -99,10 +99,14 @@ def summary(result: minimr.Result, output: str | None) -> None:
 
 def warnings(result: minimr.Result, output: str | None) -> None:
     """What was in the input but is not in the result. Even --quiet says this."""
-    if lines := result.stats.skipped_lines:
+    left_out(result.stats.skipped_lines, result.stats.bad_records, f"{output}/_bad_records.jsonl")
+
+
+def left_out(lines: int, bad_records: int, kept_in: str) -> None:
+    if lines:
         say(f"Skipped {counted(lines, 'line')} that held a title or an empty row.")
-    if bad := result.stats.bad_records:
-        say(f"Set aside {counted(bad, 'bad record')} in {output}/_bad_records.jsonl.")
+    if bad_records:
+        say(f"Set aside {counted(bad_records, 'bad record')} in {kept_in}.")
 
 
 def say(line: str) -> None:

@@ -1,15 +1,20 @@
 """The commands that run a job: `wordcount` and `run`."""
 
-import json
 import shutil
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from minimr.cli import display, jobfile, words
-from minimr.cli.options import EngineOptions, fold_csv_options, release_workers, with_engine_options
 
 import minimr
+from minimr.cli import display, jobfile, words
+from minimr.cli.options import (
+    EngineOptions,
+    fold_csv_options,
+    parse_params,
+    release_workers,
+    with_engine_options,
+)
 
 Inputs = Annotated[
     list[str],
@@ -58,19 +63,6 @@ def run(
     """Run a job from a Python file."""
     options["params"] = parse_params(param or [])
     _run(jobfile.load(job), inputs, output, options)
-
-
-def parse_params(settings: list[str]) -> dict[str, Any]:
-    params = {}
-    for setting in settings:
-        name, equals, value = setting.partition("=")
-        if not (name and equals):
-            raise minimr.UsageError(f"--param takes NAME=VALUE, not {setting!r}")
-        try:
-            params[name] = json.loads(value)
-        except ValueError:
-            params[name] = value
-    return params
 
 
 def _run(

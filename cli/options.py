@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,13 +13,13 @@ import minimr
 EngineOptions = dict[str, Any]  # keyword arguments for minimr.run
 
 
-def _option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
+def option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(
         *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
     )
 
 
-_input, _output, _engine = (functools.partial(_option, p) for p in ("Input", "Output", "Engine"))
+_input, _output, _engine = (functools.partial(option, p) for p in ("Input", "Output", "Engine"))
 
 
 def _declare(
@@ -32,7 +33,7 @@ def _declare(
     skip_bad: Annotated[int | None, _input("Set aside up to N bad records.", "N")] = None,
     trust: Annotated[bool, _input("Load pickles that you did not sign.", None, "--trust")] = False,
     output_format: Annotated[
-        str | None, _output("text (the default), jsonl, csv, parquet or pairs.", "NAME")
+        str | None, _output("text (the default), jsonl, csv, parquet, pairs or bytes.", "NAME")
     ] = None,
     overwrite: Annotated[bool, _output("Replace earlier output.", None, "--overwrite")] = False,
     quiet: Annotated[bool, _output("No progress or summary.", None, "--quiet", "-q")] = False,
@@ -51,15 +52,40 @@ def _declare(
     """Only the signature matters."""
 
 
-def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
+def _declare_for_tables(
+    format: Annotated[
+        str | None, _input("csv, arff, libsvm or parquet. Default: found.", "NAME")
+    ] = None,
+    header: Annotated[
+        bool | None, _input("Whether CSV has one. Default: found.", None, "--header/--no-header")
+    ] = None,
+    columns: Annotated[str | None, _input("Names for all the columns.", "A,B,...")] = None,
+    decimal: Annotated[str | None, _input("The mark: . or , Default: found.", "CHAR")] = None,
+) -> None:
+    """Only the signature matters."""
+
+
+Command = Callable[..., None]
+
+
+def with_engine_options(command: Command) -> Command:
     """Add the shared options to a command, which gets those that were given as `options`."""
-    shared = inspect.signature(_declare).parameters
+    return _with(dict(inspect.signature(_declare).parameters), command)
+
+
+def with_table_options(command: Command) -> Command:
+    """The same for a command that reads a data set."""
+    shared = {**inspect.signature(_declare).parameters}
+    del shared["output_format"]
+    return _with(shared | {**inspect.signature(_declare_for_tables).parameters}, command)
+
+
+def _with(shared: dict[str, inspect.Parameter], command: Command) -> Command:
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-    shared_only = {name: p for name, p in shared.items() if name not in {p.name for p in own}}
 
     @functools.wraps(command)
     def wrapper(context: typer.Context, **arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in shared_only}
+        given = {name: arguments.pop(name) for name in shared}
         options = {name: value for name, value in given.items() if value is not None}
         if options.get("runner", "local") == "local":
             options["cluster"] = cluster = context.obj
@@ -67,7 +93,7 @@ def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
         command(options=options, **arguments)
 
     context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (context, *own, *shared_only.values())]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (context, *own, *shared.values())]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper
@@ -88,9 +114,26 @@ def fold_csv_options(options: EngineOptions) -> None:
         return
     if options.get("format", "csv").lower() != "csv":
         raise minimr.UsageError("--separator, --columns and --skip-lines are for --format csv")
-    names = None if columns is None else [name.strip() for name in columns.split(",")]
+    names = None if columns is None else names_in(columns)
     options["format"] = minimr.Csv(separator_named(separator), names, skip)
+
+
+def names_in(*lists: str) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",")]
 
 
 def separator_named(name: str | None) -> str | None:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(name or "", name)
+
+
+def parse_params(settings: list[str]) -> dict[str, Any]:
+    params = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (name and equals):
+            raise minimr.UsageError(f"--param takes NAME=VALUE, not {setting!r}")
+        try:
+            params[name] = json.loads(value)
+        except ValueError:
+            params[name] = value
+    return params

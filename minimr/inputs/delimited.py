@@ -1,6 +1,7 @@
 """Reading CSV and other delimited text. Every cell stays a string."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -10,11 +11,13 @@ import pyarrow.csv
 
 from minimr.inputs import layout
 from minimr.inputs.formats import Csv
-from minimr.inputs.framing import QuotedRows
+from minimr.inputs.framing import Lines, QuotedRows
 from minimr.inputs.layout import Layout
 from minimr.inputs.source import BadRecord, Block, Source
 from minimr.settings import KB, MB
 from minimr.shuffle import tables
+
+_ONLY_SPACES = re.compile(rb"(?<![^\r\n]) +(?![^\r\n])")
 
 
 class CsvBatch:
@@ -38,27 +41,33 @@ class CsvBatch:
 def read(source: Source, format: Csv) -> Iterator[CsvBatch]:
     if (found := layout.find(source, format)) is None:
         return
-    if source.chunk.start == 0:
-        source.skipped_lines += found.titles
-    reader = _Reader(source, found)
-    # Each column has a cost for each batch, so wide tables get larger batches.
-    block_bytes = min(8 * MB, max(MB, 16 * KB * len(found.names)))
-    for block in source.blocks(reader.framing, found.body, block_bytes):
-        columns = reader.parse_if_clean(block)
-        if columns is None:
-            block = block.keep(reader.is_row)
-            columns = reader.parse(block.data)
-        if columns.num_rows:
-            yield CsvBatch(block, columns)
+    reader = DelimitedReader(source, found)
+    for block in reader.blocks():
+        if (batch := reader.batch(block)).columns().num_rows:
+            yield batch
 
 
-class _Reader:
+class DelimitedReader:
     def __init__(self, source: Source, found: Layout) -> None:
         self._source, self._layout = source, found
         self.framing = QuotedRows(found.separator.encode(), len(found.names))
         self._schema = pa.schema([(name, pa.string()) for name in found.names])
 
-    def parse(self, rows: bytes) -> pa.RecordBatch:
+    def blocks(self, framing: Lines | None = None) -> Iterator[Block]:
+        if self._source.chunk.start == 0:
+            self._source.skipped_lines += self._layout.titles
+        # Each column has a cost for each batch, so wide tables get larger batches.
+        block_bytes = min(8 * MB, max(MB, 16 * KB * len(self._layout.names)))
+        return self._source.blocks(framing or self.framing, self._layout.body, block_bytes)
+
+    def batch(self, block: Block) -> CsvBatch:
+        if (columns := self._parse_if_clean(block)) is None:
+            block = block.keep(self._is_row)
+            columns = self._parse(block.data)
+        return CsvBatch(block, columns)
+
+    def _parse(self, rows: bytes) -> pa.RecordBatch:
+        rows = layout.squeezed(rows, self._layout.separator)
         if not rows or rows.startswith(codecs.BOM_UTF8):
             rows = b"\n" + rows  # Arrow refuses the one, and would drop the other from the cell
         table = pyarrow.csv.read_csv(
@@ -74,12 +83,14 @@ class _Reader:
             schema=table.schema,
         )
 
-    def parse_if_clean(self, block: Block) -> pa.RecordBatch | None:
+    def _parse_if_clean(self, block: Block) -> pa.RecordBatch | None:
         """None if the block needs a look at each row."""
         if self._source.at_end and not self.framing.is_closed(block.data):
             return None
+        if self._layout.separator == " " and _ONLY_SPACES.search(block.data):
+            return None
         try:
-            columns = self.parse(block.data)
+            columns = self._parse(block.data)
         except pa.ArrowInvalid:
             return None
         empty = columns
@@ -90,16 +101,19 @@ class _Reader:
             empty = empty.filter(is_empty)
         return None
 
-    def is_row(self, position: int, row: bytes) -> bool:
+    def _is_row(self, position: int, row: bytes) -> bool:
         if layout.is_empty(row, self._layout.separator):
             self._source.skipped_lines += bool(row.strip(b"\r\n"))
             return False
-        width, expected = self.framing.width(row), len(self._layout.names)
+        width, expected = (
+            self.framing.width(layout.squeezed(row, self._layout.separator)),
+            len(self._layout.names),
+        )
         if b'"' in row and not self.framing.is_closed(row):
             cause = "a quote is never closed"
         elif width != expected:
             cause = (
-                f"the row has {width} cell{'s' * (width != 1)} and the header has {expected}, "
+                f"the row has {width} cell{'s' * (width != 1)} and the table has {expected}, "
                 f"with {self._layout.separator!r} between cells"
             )
         else:

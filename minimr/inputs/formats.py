@@ -20,8 +20,8 @@ class Batch(Protocol):
     def records(self) -> list[Any]:
         """For `map`."""
 
-    def columns(self) -> "pa.RecordBatch":
-        """For `map_batch`."""
+    def columns(self) -> Any:
+        """For `map_batch`: an Arrow record batch, or anything else that has `num_rows`."""
 
     def position(self, index: int) -> int: ...
 

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from minimr.errors import InputError
@@ -16,6 +17,10 @@ _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 50
 _MAX_TITLE_ROWS = 10
 _MAX_HEAD_BYTES = 16 * MB
+_SPARE_SPACE = re.compile(rb" (?:[ \r\n]|\Z)|(?<![^\r\n]) ")
+_QUOTED_OR_SPARE_SPACES = re.compile(
+    rb'((?<![^ \r\n])"(?:[^"]|"")*+")|(?<![^ \r\n]) +| +(?![^\r\n])'
+)
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -28,16 +33,35 @@ class Layout(NamedTuple):
 
 class _Row(NamedTuple):
     start: int
-    end: int
+    line: bytes
     cells: list[str]
 
 
-class _Guess(NamedTuple):
-    """How the file reads with one separator."""
+class Sample(NamedTuple):
+    """How the start of a file reads with one separator."""
 
     separator: str
     titles: list[_Row]
     table: list[_Row]
+
+    def with_header(self, source: Source) -> Layout:
+        start, line, names = self.table[0]
+        try:
+            line.decode(source.block_codec)
+        except UnicodeDecodeError as error:
+            raise Refused(BadRecord(start, line, not_decodable(error))) from None
+        if not QuotedRows(self.separator.encode()).is_closed(line):
+            raise Refused(BadRecord(start, line, "a quote in the header is never closed"))
+        return Layout(self.separator, _checked(names, source), start + len(line), len(self.titles))
+
+    def without_header(self, source: Source, names: Sequence[str]) -> Layout:
+        start = self.table[0].start
+        return Layout(self.separator, _checked(list(names), source), start, len(self.titles))
+
+    @property
+    def is_table(self) -> bool:
+        """Whether most rows have the same number of cells, and more than one."""
+        return self.merit[0]
 
     @property
     def merit(self) -> tuple[bool, int, bool, float, bool, int]:
@@ -49,35 +73,30 @@ class _Guess(NamedTuple):
 
 def find(source: Source, format: Csv) -> Layout | None:
     """None for a file with nothing in it."""
+    if format.columns is None:
+        found = sample(source, format.separator, format.skip)
+        return found.with_header(source) if found.table else None
+    found = sample(source, format.separator, format.skip or 0)
+    return found.without_header(source, format.columns) if found.table else None
+
+
+def sample(source: Source, separator: str | None, skip: int | None, headed: bool = True) -> Sample:
+    """`skip` is the number of title lines, and `headed` says that a header follows them."""
     head, start = _head(source), source.bom_bytes()
-    start += sum(map(len, Lines().records(head[start:])[: format.skip or 0]))
-    separators = format.separator or [s for s in _SEPARATORS if s == "," or s.encode() in head]
-    may_have_titles = format.skip is None and format.columns is None
+    start += sum(map(len, Lines().records(head[start:])[:skip] if skip else []))
     guesses = [
-        _guess(mark, _rows(head, start, mark, source.block_codec), may_have_titles)
-        for mark in separators
+        _guess(mark, _rows(head, start, mark, source.block_codec), skip is None, headed)
+        for mark in separator or [s for s in _SEPARATORS if s == "," or s.encode() in head]
     ]
     best, *others = sorted(guesses, key=lambda guess: guess.merit, reverse=True)
     if not best.table or len(best.table[0].cells) == 1:
-        best = guesses[0]
-    elif others and others[0].merit == best.merit:
+        return guesses[0]
+    if others and others[0].merit == best.merit:
         raise InputError(
             f"{source.chunk.file.name} reads equally well with {best.separator!r} and "
             f"{others[0].separator!r} between cells; choose with --separator"
         )
-    if format.columns is not None:
-        return Layout(best.separator, _checked(list(format.columns), source), start, 0)
-    if not best.table:
-        return None
-    header = best.table[0]
-    line = head[header.start : header.end]
-    try:
-        line.decode(source.block_codec)
-    except UnicodeDecodeError as error:
-        raise Refused(BadRecord(header.start, line, not_decodable(error))) from None
-    if not QuotedRows(best.separator.encode()).is_closed(line):
-        raise Refused(BadRecord(header.start, line, "a quote in the header is never closed"))
-    return Layout(best.separator, _checked(header.cells, source), header.end, len(best.titles))
+    return best
 
 
 def _head(source: Source) -> bytes:
@@ -99,31 +118,40 @@ def _rows(head: bytes, start: int, separator: str, codec: str) -> list[_Row]:
     rows: list[_Row] = []
     for record in QuotedRows(separator.encode()).records(head[start:]):
         if not is_empty(record, separator):
-            text = record.decode(codec, "replace")
+            text = squeezed(record, separator).decode(codec, "replace")
             try:
                 cells = next(csv.reader([text], delimiter=separator))
             except csv.Error:  # a cell beyond that module's limit, and so not a header's
                 cells = ["0"] * QuotedRows(separator.encode()).width(record)
-            rows.append(_Row(start, start + len(record), [cell.strip() for cell in cells]))
+            rows.append(_Row(start, record, [cell.strip() for cell in cells]))
             if len(rows) == _SAMPLE_ROWS:
                 break
         start += len(record)
     return rows
 
 
+def squeezed(rows: bytes, separator: str) -> bytes:
+    """Where spaces separate cells, a run of them is one, and those that end a line are none."""
+    if separator != " " or not _SPARE_SPACE.search(rows):
+        return rows
+    return _QUOTED_OR_SPARE_SPACES.sub(rb"\1", rows)
+
+
 def is_empty(row: bytes, separator: str) -> bool:
     return not row.strip(b" \t\r\n" + separator.encode())
 
 
-def _guess(separator: str, rows: list[_Row], may_have_titles: bool) -> _Guess:
-    """A title is a row with text in its first cell alone, above a row that is all names."""
+def _guess(separator: str, rows: list[_Row], may_have_titles: bool, headed: bool) -> Sample:
+    """A title is a row with text in its first cell alone, at the top of a regular table."""
     titles = list(itertools.takewhile(lambda row: not any(row.cells[1:]), rows))
     table = rows[len(titles) :]
     if may_have_titles and 0 < len(titles) <= _MAX_TITLE_ROWS and len(table) > 1:
-        guess = _Guess(separator, titles, table)
-        if guess.merit[0] and not any(map(_NUMBER.fullmatch, table[0].cells)):
+        guess = Sample(separator, titles, table)
+        # A row as wide as the table may be data with empty cells, unless names come after it.
+        is_narrow = not headed and all(len(row.cells) == 1 for row in titles)
+        if guess.is_table and (is_narrow or not any(map(_NUMBER.fullmatch, table[0].cells))):
             return guess
-    return _Guess(separator, [], rows)
+    return Sample(separator, [], rows)
 
 
 def _checked(names: list[str], source: Source) -> list[str]:

@@ -72,10 +72,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def list_files(pattern: str, spool: Path) -> list[File]:
-    """The files that a path, folder, glob or URL names, sorted by path.
-
-    What only this process can read, such as standard input, is copied into `spool`.
-    """
+    """The files that a path, folder, glob or URL names, sorted by path."""
     with reading(pattern):
         if pattern == STANDARD_INPUT:
             return [_spooled(pattern, sys.stdin.buffer, spool)]

@@ -20,21 +20,28 @@ class Input:
 
     def __init__(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: PathLike | Iterable[PathLike | File],
         format: str | Format | None = None,
         encoding: str | None = None,
     ) -> None:
-        self.paths = list(map(_text_of, paths if _is_several(paths) else [paths]))  # type: ignore[arg-type]
+        self.paths = list(map(_checked, paths if _is_several(paths) else [paths]))  # type: ignore[arg-type]
         self.format, self.encoding = format, encoding
         if not self.paths:
             raise UsageError("an Input needs at least one path")
+
+    def files(self, spool: Path) -> list[File]:
+        """What only this process can read, such as standard input, is copied into `spool`."""
+        found = ([p] if isinstance(p, File) else listing.list_files(p, spool) for p in self.paths)
+        return [file for files in found for file in files]
 
 
 def _is_several(paths: object) -> bool:
     return isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
 
 
-def _text_of(path: object) -> str:
+def _checked(path: object) -> str | File:
+    if isinstance(path, File):
+        return path
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"an input must be a path, a glob or a URL, not {brief(path)}")
     return str(os.fspath(path))
@@ -57,7 +64,7 @@ def resolve(
     """`format` and `encoding` apply unless the input has its own."""
     codec = formats.codec_name(input.encoding or encoding)
     chosen = formats.named(name) if (name := input.format or format) else None
-    files = [file for path in input.paths for file in listing.list_files(path, spool)]
+    files = input.files(spool)
     with listing.reading(files[0].name), listing.open_location(files[0].location) as first:
         if first.read(len(PAIRS_MAGIC)) == PAIRS_MAGIC and not isinstance(chosen, PairsFiles):
             chosen = PairsFiles()

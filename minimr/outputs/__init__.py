@@ -1,6 +1,6 @@
 """From pairs to files: a writer for each format, and publishing all the parts at once."""
 
-OUTPUT_FORMATS = ("text", "jsonl", "csv", "parquet", "pairs")
+OUTPUT_FORMATS = ("text", "jsonl", "csv", "parquet", "pairs", "bytes")
 CSV_HEADER = b"key,value\n"
 
 

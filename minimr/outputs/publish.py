@@ -45,12 +45,15 @@ class LocalFolder:
 
     def prepare(self, scratch: Scratch, inputs: Iterable[File]) -> Path:
         """Refuse to replace any of `inputs`, and return a folder for the parts."""
-        prefix = f"{self._path}{os.sep}"
-        if any(file.location.startswith(prefix) for file in inputs):
-            raise OutputError(f"the output folder {self.name} holds the input; choose another")
+        self.check_spares(inputs)
         self._staging = Scratch(next(p for p in self._path.parents if p.exists()))
         scratch.adopt(self._staging)
         return self._staging.path
+
+    def check_spares(self, inputs: Iterable[File]) -> None:
+        prefix = f"{self._path}{os.sep}"
+        if any(file.location.startswith(prefix) for file in inputs):
+            raise OutputError(f"the output folder {self.name} holds the input; choose another")
 
     def _check(self) -> None:
         if not self._path.exists():
@@ -93,7 +96,7 @@ class LocalFolder:
             for name, path in files.items():
                 path.rename(fresh / name)
             for path in *fresh.iterdir(), fresh:
-                _sync(path)  # or a power cut could leave _SUCCESS beside empty parts
+                sync(path)  # or a power cut could leave _SUCCESS beside empty parts
             self._check()  # it may have appeared, or been added to, while the job ran
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._swap_in(fresh)
@@ -116,7 +119,7 @@ class LocalFolder:
             self._staging.close()
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -172,3 +175,9 @@ def destination(output: str, overwrite: bool) -> Destination:
     """Check an output before any work is done."""
     output = output.removeprefix("file://")
     return RemoteFolder(output) if is_url(output) else LocalFolder(output, overwrite)
+
+
+def check_output(output: str | os.PathLike[str], overwrite: bool, inputs: Iterable[File]) -> None:
+    """For work of several jobs, of which only the last will write the folder."""
+    if isinstance(target := destination(os.fspath(output), overwrite), LocalFolder):
+        target.check_spares(inputs)

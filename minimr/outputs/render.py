@@ -1,7 +1,7 @@
 """Pairs as lines of text, JSON or CSV, built a column at a time."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from minimr.shuffle.pairs import Pairs
 
 Quote = Callable[[pa.Array], pa.Array]
 
+_SPECIAL = '[",\r\n]'
 _TEXT_ESCAPES = {b"\\": rb"\\", b"\t": rb"\t", b"\r": rb"\r", b"\n": rb"\n"}
 
 
@@ -32,10 +33,29 @@ def jsonl(pairs: Pairs) -> Array:
 
 
 def csv(pairs: Pairs) -> Array:
-    key, value = (_csv_quoted(cell) for cell in _cells(pairs, lambda strings: strings))
+    key, value = (
+        _csv_quoted(cell, f"{_SPECIAL}|^[ \t]*$") for cell in _cells(pairs, lambda strings: strings)
+    )
     # A bare comma would read back as an empty row.
     key = pc.if_else(pc.or_(key.is_valid(), value.is_valid()), key, pa.scalar(b'""', BINARY))
     return _lines([key.fill_null(b""), b",", value.fill_null(b"")])
+
+
+def raw(pairs: Pairs) -> Array:
+    if pairs.values.type != pa.binary() or pairs.values.null_count:
+        other = next(value for _, value in pairs if type(value) is not bytes)
+        raise OutputError(f"the output format bytes takes only bytes as values, not {brief(other)}")
+    return binary.content(pairs.values.cast(BINARY))
+
+
+def csv_lines(columns: Sequence[pa.Array]) -> pa.Array:
+    """A line of CSV, with its end, for each row of some columns of text or numbers."""
+    parts: list[pa.Array | bytes] = []
+    for column in columns:
+        cells = column.cast(STRING).view(BINARY)
+        needs_quotes = binary.contains(cells, b'",\r\n')
+        parts += [(_csv_quoted(cells) if needs_quotes else cells).fill_null(b""), b","]
+    return binary.join([*parts[:-1], b"\n"])
 
 
 def _lines(parts: list[pa.Array | bytes]) -> Array:
@@ -54,9 +74,9 @@ def _json_strings(strings: pa.Array) -> pa.Array:
     return pa.array([None if t is None else _to_json(t) for t in texts], BINARY)
 
 
-def _csv_quoted(cells: pa.Array) -> pa.Array:
+def _csv_quoted(cells: pa.Array, when: str = _SPECIAL) -> pa.Array:
     quoted = binary.join([b'"', pc.replace_substring(cells, b'"', b'""'), b'"'])
-    return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]|^[ \t]*$'), quoted, cells)
+    return pc.if_else(pc.match_substring_regex(cells, when), quoted, cells)
 
 
 def _cells(pairs: Pairs, quote: Quote) -> tuple[pa.Array, pa.Array]:

@@ -10,7 +10,7 @@ from minimr.outputs import CSV_HEADER, render
 from minimr.shuffle import tables
 from minimr.shuffle.pairs import Pairs
 
-_RENDERERS = {"text": render.text, "jsonl": render.jsonl, "csv": render.csv}
+_RENDERERS = {"text": render.text, "jsonl": render.jsonl, "csv": render.csv, "bytes": render.raw}
 
 
 def write_lines(file: IO[bytes], format: str, batches: Iterable[Pairs]) -> None:

@@ -1,6 +1,7 @@
 """What a task is told, and what it reports."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -82,7 +83,10 @@ class Place(Struct, frozen=True):
 
 def is_ours(filename: str) -> bool:
     """Whether a frame is the engine's own, and so of no use in a user's traceback."""
-    return filename.startswith((os.path.dirname(errors.__file__) + os.sep, "<frozen "))
+    # In an editable install, minimr.ml lies beside the engine and not within it.
+    learning = getattr(sys.modules.get("minimr.ml"), "__file__", None) or errors.__file__
+    folders = (os.path.dirname(file) + os.sep for file in (errors.__file__, learning))
+    return filename.startswith((*folders, "<frozen "))
 
 
 class Failure(Struct, frozen=True):

@@ -5,8 +5,9 @@ import sys
 from collections import Counter
 
 import pytest
-from minimr.cli import words
 from support import MINIMR, command, inline, output_text, write
+
+from minimr.cli import words
 
 
 def test_a_word_is_what_str_split_gives():

@@ -103,9 +103,9 @@ def test_a_stated_layout():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n\n3,4,5\n", "3 cells and the header has 2.*line 4 "),
-        ('a,b\n"1\n1",2\n3\n', "1 cell and the header has 2.*line 4 "),
-        ("a\n1,2\n3,4\n", "2 cells and the header has 1.*line 2 "),
+        ("a,b\n1,2\n\n3,4,5\n", "3 cells and the table has 2.*line 4 "),
+        ('a,b\n"1\n1",2\n3\n', "1 cell and the table has 2.*line 4 "),
+        ("a\n1,2\n3,4\n", "2 cells and the table has 1.*line 2 "),
         ('a,b\n1,2\n3,"4\n5,6\n', "quote is never closed.*line 3 "),
         ('a,"b\n1,2\n', "quote in the header is never closed"),
         ("a,b,a\n1,2,3\n", "more than one column named 'a'"),

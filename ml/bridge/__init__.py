@@ -1,0 +1,1 @@
+"""Bagging: one unmodified learner for each stratified group, and a vote among them."""

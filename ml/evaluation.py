@@ -1,0 +1,106 @@
+"""Judging a model on test rows, or a learner by cross-validation."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import minimr
+from minimr.ml.dataset import DataSet, opened
+from minimr.ml.metrics import Evaluation, Ranking
+from minimr.ml.model import Learner, Model
+from minimr.ml.schema import Rows, Schema
+
+_EPSILON = np.finfo(float).eps  # the least probability that log loss counts, as in scikit-learn
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    *,
+    probabilities: bool = True,
+    skip_unknown_labels: bool = False,
+    **options: Any,
+) -> Evaluation:
+    """Test a model, or a fitted estimator, on labelled data. `options` are a `DataSet`'s.
+
+    Without `probabilities` there is no log loss or AUC, and a vote can stop early.
+    """
+    model = model if isinstance(model, Model) else model.model_
+    with opened(data, **options) as test:
+        totals = _Totals(model.schema, probabilities)
+        totals.add(model, test, skip_unknown_labels)
+        return totals.evaluation()
+
+
+def cross_validate(
+    learner: Learner, data: Any, folds: int = 10, *, probabilities: bool = True, **options: Any
+) -> Evaluation:
+    """Each row is tested once, by a model that was trained on the other folds."""
+    with opened(data, **options) as whole:
+        totals = _Totals(whole.cache().schema, probabilities)
+        accuracies = [totals.add(learner.train(rest), fold) for rest, fold in whole.folds(folds)]
+        return totals.evaluation(accuracies)
+
+
+class _Scoring(minimr.Job):
+    reduce = minimr.Sum
+
+    def __init__(self, probabilities: bool) -> None:
+        self._probabilities = probabilities
+
+    def map_batch(self, path: str, rows: Rows) -> Iterator[tuple[Any, Any]]:
+        model: Model = minimr.task().broadcast
+        if self._probabilities:
+            found = model.probabilities(rows.x)
+            predicted, of_actual = model.likeliest(found), found[np.arange(len(rows)), rows.y]
+            yield "loss", -np.log(np.clip(of_actual, _EPSILON, 1 - _EPSILON)).sum()
+            rankings = [Ranking.of(column, rows.y == n) for n, column in enumerate(found.T)]
+            yield np.arange(len(rankings)), rankings
+        else:
+            predicted = model.classify(rows.x)
+        classes = len(model.schema.classes)
+        cells, counts = np.unique(rows.y * classes + predicted, return_counts=True)
+        yield np.divmod(cells, classes), counts
+
+
+class _Totals:
+    def __init__(self, schema: Schema, probabilities: bool) -> None:
+        self._schema, self._probabilities = schema, probabilities
+        self._confusion = np.zeros((len(schema.classes),) * 2, np.int64)
+        self._loss = 0.0
+        self._rankings: dict[int, Ranking] = {}
+        self._notes: Counter[str] = Counter()
+
+    def add(self, model: Model, test: DataSet, skip_unknown_labels: bool = False) -> float:
+        """Returns the accuracy on these rows."""
+        job, confusion = _Scoring(self._probabilities), np.zeros_like(self._confusion)
+        options = {"labels": True, "skip_unknown_labels": skip_unknown_labels}
+        with model.run(test, job, activity="evaluating", **options) as result:
+            for key, value in result:
+                if key == "loss":
+                    self._loss += value
+                elif isinstance(key, tuple):
+                    confusion[key] = value
+                else:
+                    earlier = self._rankings.get(key)
+                    self._rankings[key] = earlier + value if earlier else value
+        self._notes.update(result.counters)
+        if not confusion.any():
+            why = "".join(f"; {count:,} {note}" for note, count in self._notes.items())
+            raise minimr.InputError(f"{test.table.name} has no rows to test on{why}")
+        self._confusion += confusion
+        return float(confusion.trace() / confusion.sum())
+
+    def evaluation(self, fold_accuracies: list[float] | None = None) -> Evaluation:
+        classes, rankings = self._schema.classes, self._rankings
+        return Evaluation(
+            classes,
+            self._confusion,
+            int(np.argmax(self._schema.class_rows)),
+            self._loss / int(self._confusion.sum()) if self._probabilities else None,
+            [rankings[n].curve() if rankings else None for n in range(len(classes))],
+            dict(self._notes),
+            fold_accuracies or (),
+        )

@@ -1,0 +1,1 @@
+"""From files of any table format to numbers and nominal values."""

@@ -1,0 +1,195 @@
+"""What a cell means: a number, a nominal value, or nothing. Every format ends up here."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from minimr import InputError
+from minimr.extend import BadRecord, brief, csv_lines
+from minimr.ml.reading.request import Request
+
+Array = NDArray[Any]
+
+NUMBER = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$", re.ASCII)
+# "NA" and "none" can be real nominal values, so they count as missing only among numbers.
+NO_VALUE = ("", "?")
+NO_NUMBER = (*NO_VALUE, "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "\\n")
+_LARGEST = 1e150  # its square is still a float
+_GROUPED = {
+    ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
+    ",": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
+}
+
+
+class Cells(NamedTuple):
+    """A batch as its reader leaves it, with some numbers still to be read from their text."""
+
+    numbers: Array  # a row for each numeric column of the request
+    text: Callable[[str], pa.Array]  # of a column that the request wants as text
+    position: Callable[[int], int]
+    unread: pa.Array | None = None
+    slots: Array | None = None  # where each of those goes in the flattened numbers; None for all
+    decimal: str | None = None
+    new_columns: Sequence[str] = ()
+
+
+class Coded(NamedTuple):
+    values: pa.Array  # distinct strings
+    codes: Array  # for each row, its value's place, or -1
+
+    def under(self, values: pa.Array) -> Array:
+        """The codes that the rows have among other values."""
+        places = pc.index_in(self.values, values).fill_null(-1).to_numpy()
+        recoded: Array = np.append(places, -1)[self.codes]
+        return recoded
+
+    def take(self, rows: Array) -> "Coded":
+        return Coded(self.values, self.codes[rows])
+
+
+@dataclasses.dataclass
+class Parsed:
+    """A batch in the types that the request asked for. NaN is a missing number."""
+
+    numeric: Sequence[str]
+    numbers: Array  # (numeric columns, rows)
+    nominal: dict[str, Coded]
+    label: Coded | None
+    lines: pa.Array | None = None
+    text_found: dict[str, str] = dataclasses.field(default_factory=dict)  # an example of each
+    new_columns: Sequence[str] = ()
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def take(self, rows: Array) -> "Parsed":
+        return dataclasses.replace(
+            self,
+            numbers=self.numbers.take(rows, axis=1),
+            nominal={name: column.take(rows) for name, column in self.nominal.items()},
+            label=self.label and self.label.take(rows),
+            lines=None if self.lines is None else self.lines.take(rows),
+        )
+
+
+def from_table(
+    table: pa.RecordBatch,
+    places: dict[str, int],
+    request: Request,
+    position: Callable[[int], int],
+    decimal: str | None = None,
+) -> Cells:
+    """Cells from Arrow columns of any types."""
+    rows = table.num_rows
+
+    def column(name: str) -> pa.Array:
+        return table.column(places[name])
+
+    def text(name: str) -> pa.Array:
+        try:
+            return column(name).cast(pa.string())
+        except pa.ArrowException:
+            raise InputError(
+                f"the column {name!r} holds {column(name).type}, which is neither numbers nor "
+                "text; leave it out with --ignore"
+            ) from None
+
+    numbers = np.empty((len(request.numeric), rows))
+    unread = {}
+    for place, name in enumerate(request.numeric):
+        if holds_numbers((cells := column(name)).type):
+            numbers[place] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        else:
+            unread[place] = cells if cells.type == pa.string() else text(name)
+    if not unread:
+        return Cells(numbers, text, position)
+    is_all = len(unread) == len(numbers)
+    slots = None if is_all else np.add.outer(np.array(list(unread)) * rows, np.arange(rows)).ravel()
+    return Cells(numbers, text, position, pa.concat_arrays(unread.values()), slots, decimal)
+
+
+def holds_numbers(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -> Parsed:
+    """`reject` is given each row that has something else where a number must be."""
+    numbers, rows = cells.numbers, cells.numbers.shape[1]
+    parsed = Parsed(
+        request.numeric,
+        numbers,
+        {name: _coded(cells.text(name)) for name in request.nominal},
+        None if request.label is None else _coded(cells.text(request.label)),
+        csv_lines(list(map(cells.text, request.verbatim))) if request.verbatim else None,
+        new_columns=cells.new_columns,
+    )
+    bad: dict[int, BadRecord] = {}
+
+    def refuse(slot: int, cell: object, cause: str) -> None:
+        name, row = request.numeric[slot // rows], slot % rows
+        bad[row] = BadRecord(cells.position(row), {name: cell}, f"the column {name!r} {cause}")
+
+    if cells.unread is not None:
+        found, strays = _numbers(cells.unread, cells.decimal)
+        numbers.reshape(-1)[slice(None) if cells.slots is None else cells.slots] = found
+        slots = strays if cells.slots is None else cells.slots[strays]
+        for column, first in zip(*np.unique(slots // max(rows, 1), return_index=True), strict=True):
+            if (name := request.numeric[column]) in request.guessed:
+                parsed.text_found[name] = cells.unread[strays[first]].as_py().strip()[:100]
+                continue
+            for stray in np.flatnonzero(slots // rows == column):
+                cell = cells.unread[strays[stray]].as_py()
+                refuse(slots[stray], cell, f"is numeric, and {brief(cell)} is no number")
+    flat = numbers.reshape(-1)
+    if flat.size and max(np.fmax.reduce(flat), -np.fmin.reduce(flat)) > _LARGEST:
+        for slot in np.flatnonzero(np.abs(flat) > _LARGEST):
+            refuse(slot, float(flat[slot]), f"holds {flat[slot]}, and the limit is {_LARGEST:g}")
+    for row in sorted(bad):
+        reject(bad[row])
+    return parsed.take(np.delete(np.arange(rows), list(bad))) if bad else parsed
+
+
+def _numbers(cells: pa.Array, decimal: str | None) -> tuple[Array, Array]:
+    """The numbers, and the places of the cells that are neither a number nor missing."""
+    cells = pc.ascii_trim_whitespace(cells)
+    if decimal:
+        bare = pc.replace_substring(cells, "," if decimal == "." else ".", "")
+        cells = pc.if_else(pc.match_substring_regex(cells, _GROUPED[decimal]), bare, cells)
+        cells = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
+    strays = np.empty(0, np.int64)
+    try:
+        cells[:64].cast(pa.float64())  # failing is slow, so find out on a few
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        readable = rf"(?i){NUMBER.pattern}|^[-+]?inf(inity)?$"
+        is_number = pc.match_substring_regex(cells, readable).fill_null(True)
+        others = np.flatnonzero(~is_number.to_numpy(zero_copy_only=False))
+        is_missing = pc.is_in(pc.ascii_lower(cells.take(others)), pa.array(NO_NUMBER))
+        strays = others[~is_missing.to_numpy(zero_copy_only=False)]
+        numbers = pc.if_else(is_number, cells, None).cast(pa.float64())
+    return numbers.to_numpy(zero_copy_only=False), strays
+
+
+def canonical(values: pa.Array) -> pa.Array:
+    """Without spaces around them, and with +1, 1.0 and 1 as one value."""
+    trimmed = pc.utf8_trim_whitespace(values)
+    return pc.replace_substring_regex(trimmed, r"^(?:\+|(-))?(\d+)(?:\.0*)?$", r"\1\2")
+
+
+def _coded(cells: pa.Array) -> Coded:
+    raw = cells.dictionary_encode()
+    values = canonical(raw.dictionary)
+    present = values.filter(
+        pc.invert(pc.is_in(values, pa.array((*NO_VALUE, "nan", "NaN"))))
+    ).unique()
+    codes = Coded(values, raw.indices.fill_null(-1).to_numpy()).under(present)
+    return Coded(present, codes.astype(np.int32))
