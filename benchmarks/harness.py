@@ -50,6 +50,7 @@ class Bench:
     def time(self, name, command, watch=None):
         """`watch` is called over and over with the processes of the run."""
         shutil.rmtree(self.output(name), ignore_errors=True)
+        self.output(name).unlink(missing_ok=True)
         self.output(name).parent.mkdir(exist_ok=True)
         started = time.perf_counter()
         process = psutil.Popen([*command, self.output(name)], stderr=subprocess.PIPE, text=True)

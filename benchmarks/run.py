@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 import engine
+import learning
 import platformdirs
 from harness import HERE, Bench, row
 
-SUITES = {suite.__name__: suite for suite in engine.SUITES}
+SUITES = {suite.__name__: suite for suite in engine.SUITES + learning.SUITES}
 
 
 def main():

@@ -26,7 +26,7 @@ Data = Annotated[
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="What `minimr train` wrote.")]
 Label = Annotated[str | None, _column("A name, or else a position from 1.", "COL")]
 Ignore = Annotated[list[str] | None, _column("Leave these out.", "COL,...")]
-Confidence = Annotated[float | None, _learning("Stop a vote once this sure, as 0.999.", "P")]
+Confidence = Annotated[float | None, _learning("Stop a vote once this sure, as 0.99.", "P")]
 AllVotes = Annotated[bool, _learning("Ask every member about every row.", None, "--all-votes")]
 Json = Annotated[bool, _output("Report as JSON.", None, "--json")]
 PlotFile = Annotated[str | None, _testing("Draw the confusion and ROC: png, svg or pdf.", "FILE")]

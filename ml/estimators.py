@@ -130,7 +130,7 @@ class BaggedEnsemble(_Estimator):
     learner      a scikit-learn classifier or pipeline, a `Weka`, or a `NaiveBayes`
     voting       "hard" counts the members' classes, and "soft" adds their probabilities
     stop_early   stop a row's vote once the other members could not change it
-    confidence   or sooner: once they would leave it with this probability, such as 0.999
+    confidence   or sooner: once they would leave it with this probability, such as 0.99
     prune        the share of members to drop: those that do worst on a held-out tenth of the rows
 
     >>> BaggedEnsemble(DecisionTreeClassifier()).fit("train/*.csv", label="class")

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 import minimr
-from minimr import InputError, extend
+from minimr import InputError, UsageError, extend
 from minimr.ml import frames, modelfile
 from minimr.ml.dataset import DataSet, opened
 from minimr.ml.reading.cells import Array
@@ -94,7 +94,7 @@ class _Applying(minimr.Job):
 def check_learnable(data: DataSet) -> None:
     schema, name = data.schema, data.table.name
     if len(schema.classes) == 1:
-        raise InputError(
+        raise UsageError(
             f"{name} has one class, {schema.classes[0]!r}, in the label {schema.label.name!r}, "
             "so there is nothing to learn; is --label right?"
         )

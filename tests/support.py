@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import minimr
 
 ROOT = Path(__file__).parent.parent
-SHARED_DATA = ROOT.parent / "shared" / "data"
 MINIMR = str(Path(sys.executable).with_name("minimr"))
 
 inline = functools.partial(minimr.run, runner="inline")

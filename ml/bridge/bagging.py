@@ -11,6 +11,7 @@ import pyarrow as pa
 import minimr
 from minimr import UsageError, extend
 from minimr.ml import bayes
+from minimr.ml.bridge import scikit
 from minimr.ml.bridge.java import Weka, WekaLibrary
 from minimr.ml.bridge.members import Library, OwnBayes
 from minimr.ml.bridge.voting import Ensemble, Vote
@@ -39,8 +40,6 @@ class Bagging:
         if not (isinstance(self.prune, int | float) and 0 <= self.prune < 1):
             raise UsageError(f"the share of members to prune must be below 1, not {self.prune!r}")
         if not isinstance(self.learner, Weka | bayes.Bayes):
-            from minimr.ml.bridge import scikit
-
             scikit.check(self.learner, self.vote.voting)
 
     def train(self, data: DataSet) -> Ensemble:
@@ -58,11 +57,9 @@ class Bagging:
             return f"{self.learner.name} {self.learner.options}".strip(), WekaLibrary(data.schema)
         if isinstance(self.learner, bayes.Bayes):
             return bayes.NAME, OwnBayes(data.schema)
-        from minimr.ml.bridge.scikit import Scikit
-
         is_described = hasattr(self.learner, "get_params")
         name = " ".join(repr(self.learner).split()) if is_described else type(self.learner).__name__
-        return name, Scikit.for_training(self.learner, data)
+        return name, scikit.Scikit.for_training(self.learner, data)
 
 
 class _Fitting(minimr.Job):

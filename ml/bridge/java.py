@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-import logging
+import os
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,18 @@ from minimr import UsageError
 from minimr.ml.bridge.members import Library
 from minimr.ml.reading.cells import Array
 from minimr.ml.schema import Rows
+
+_JVM_FLAGS = (
+    "-Djava.awt.headless=true",
+    "-Dweka.packageManager.loadPackages=false",
+    "-XX:+UseSerialGC",  # a worker has one core
+    "-XX:-UsePerfData",  # or a killed worker leaves a file in the temporary folder
+    # Weka would look for native libraries, and warn at length that there are none.
+    *(
+        f"-Dcom.github.fommil.netlib.{n}=com.github.fommil.netlib.F2j{n}"
+        for n in ("ARPACK", "BLAS", "LAPACK")
+    ),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +46,10 @@ def _jpype() -> Any:
         raise UsageError("Weka needs an extra: pip install 'minimr[weka]'") from None
     try:
         if not jpype.isJVMStarted():
-            jvm.start(system_cp=True, logging_level=logging.ERROR)
+            jars: list[str] = []
+            jvm.add_bundled_jars(jars)
+            jars += filter(None, os.environ.get("CLASSPATH", "").split(os.pathsep))
+            jpype.startJVM(*_JVM_FLAGS, classpath=jars, convertStrings=True, interrupt=False)
     except (ValueError, OSError, RuntimeError) as error:
         raise UsageError(
             f"Weka needs a Java runtime; install one, or set JAVA_HOME ({error})"

@@ -1,15 +1,13 @@
-"""Members in the style of scikit-learn: anything with `fit(X, y)` and `predict(X)`."""
+"""Members in the style of scikit-learn: anything with `fit(X, y)` and `predict(X)`.
+
+scikit-learn takes a second to load, and a driver that only passes a model on does not need it.
+"""
 
 import pickle
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
-import sklearn
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from minimr import UsageError
 from minimr.extend import brief
@@ -36,7 +34,22 @@ def check(learner: Any, voting: str) -> None:
 
 
 def _tags(learner: Any) -> Any:
+    from sklearn.utils import get_tags
+
     return get_tags(learner) if hasattr(learner, "__sklearn_tags__") else None
+
+
+def _unchecked() -> Any:
+    """Rows were checked as they were read, and need not be again by each member."""
+    import sklearn
+
+    return sklearn.config_context(assume_finite=True)
+
+
+class _Member(NamedTuple):
+    learner: Any
+    classes: Array  # those that it met
+    by_leaf: Array | None  # a tree's answers: its `predict` spends longer on checks than on rows
 
 
 class Scikit(Library):
@@ -68,6 +81,10 @@ class Scikit(Library):
         return prepared
 
     def fit(self, learner: Any, rows: Rows, weights: Array | None, seed: int) -> bytes:
+        from sklearn.base import clone
+        from sklearn.pipeline import Pipeline
+        from sklearn.utils.validation import has_fit_parameter
+
         member = clone(learner, safe=False)
         for name, value in member.get_params().items() if hasattr(member, "get_params") else ():
             if name.endswith("random_state") and value is None:
@@ -88,16 +105,23 @@ class Scikit(Library):
             raise UsageError(f"class_weight names {label!r}, which is not one of the classes")
         return self.schema.classes.index(str(label))
 
-    def load(self, member: bytes) -> Any:
-        return pickle.loads(member)
+    def load(self, member: bytes) -> _Member:
+        from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-    def classify(self, member: Any, prepared: Array) -> Array:
-        with sklearn.config_context(assume_finite=True):
-            return np.asarray(member[0].predict(prepared), np.int64).reshape(len(prepared))
+        learner, classes = pickle.loads(member)
+        if type(learner) not in (DecisionTreeClassifier, ExtraTreeClassifier):
+            return _Member(learner, getattr(learner, "classes_", classes), None)
+        return _Member(learner, classes, classes[learner.tree_.value[:, 0].argmax(axis=1)])
 
-    def probabilities(self, member: Any, prepared: Array) -> Array:
-        learner, classes = member
+    def classify(self, member: _Member, prepared: Array) -> Array:
+        if member.by_leaf is not None:
+            found: Array = member.by_leaf[member.learner.tree_.apply(prepared)]
+            return found
+        with _unchecked():
+            return np.asarray(member.learner.predict(prepared), np.int64).reshape(len(prepared))
+
+    def probabilities(self, member: _Member, prepared: Array) -> Array:
         found = np.zeros((len(prepared), len(self.schema.classes)))
-        with sklearn.config_context(assume_finite=True):
-            found[:, getattr(learner, "classes_", classes)] = learner.predict_proba(prepared)
+        with _unchecked():
+            found[:, member.classes] = member.learner.predict_proba(prepared)
         return found

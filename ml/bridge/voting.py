@@ -13,6 +13,7 @@ from minimr import UsageError
 from minimr.ml import bayes
 from minimr.ml.bridge.java import WekaLibrary
 from minimr.ml.bridge.members import Library, OwnBayes
+from minimr.ml.bridge.scikit import Scikit
 from minimr.ml.model import Model
 from minimr.ml.reading.cells import Array
 from minimr.ml.schema import Schema
@@ -33,17 +34,19 @@ class Vote(msgspec.Struct, frozen=True):
             raise UsageError(f'voting must be "hard" or "soft", not {self.voting!r}')
         sure = self.confidence
         if sure is not None and not (isinstance(sure, int | float) and 0.5 < sure < 1):
-            raise UsageError(f"the confidence must be between 0.5 and 1, as 0.999, not {sure!r}")
+            raise UsageError(f"the confidence must be between 0.5 and 1, as 0.99, not {sure!r}")
 
     def is_settled(self, votes: Array, asked: int, members: int) -> Array:
-        second, first = np.partition(votes, -2, axis=1).T[-2:]
+        one, other = (votes if votes.shape[1] == 2 else np.partition(votes, -2)[:, -2:]).T
         left = members - asked
         safe_lead = np.float64(left)
         if self.confidence is not None:
-            # The members asked are a sample, without replacement, of them all.
-            spread = np.sqrt((first + second) * left / members)
-            safe_lead = np.minimum(left, NormalDist().inv_cdf(self.confidence) * spread)
-        is_settled: Array = first - second > safe_lead + _ROUNDING
+            # The members asked are a sample, without replacement, of them all. Each look is a
+            # fresh chance to be misled, so the looks share the allowed risk between them.
+            spread = np.sqrt((one + other) * left / members)
+            risk = (1 - self.confidence) / (members // _ASKED_AT_A_TIME)
+            safe_lead = np.minimum(left, -NormalDist().inv_cdf(risk) * spread)
+        is_settled: Array = abs(one - other) > safe_lead + _ROUNDING
         return is_settled
 
 
@@ -90,7 +93,8 @@ class Ensemble(Model):
             if self.vote.voting == "soft":
                 votes += self.library.probabilities(member, prepared)
             else:
-                votes[np.arange(len(rows)), self.library.classify(member, prepared)] += 1
+                starts = np.arange(0, votes.size, votes.shape[1])
+                votes.reshape(-1)[starts + self.library.classify(member, prepared)] += 1
             if not stop_early or asked % _ASKED_AT_A_TIME:
                 continue
             settled = is_open & self.vote.is_settled(votes, asked, len(self.members))
@@ -122,8 +126,6 @@ class Ensemble(Model):
         elif stored.library == WekaLibrary.name:
             library = WekaLibrary
         else:
-            from minimr.ml.bridge.scikit import Scikit
-
             library = Scikit
         if not parts:
             raise ValueError("it has no members")

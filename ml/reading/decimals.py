@@ -4,7 +4,6 @@ A decimal of up to 15 digits is a whole number over a power of ten. Both are exa
 one division rounds as any correct parser would. Every other cell is handed back as text.
 """
 
-
 import numba
 import numpy as np
 import pyarrow as pa

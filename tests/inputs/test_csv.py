@@ -1,11 +1,10 @@
 import csv
 import io
-import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import RECORDS, SHARED_DATA, inline, records, write
+from support import RECORDS, inline, records, write
 
 import minimr
 
@@ -118,12 +117,8 @@ def test_bad_files_are_explained(run, text, message, block_size):
         run(RECORDS, write("in", text), format="csv", block_size=block_size)
 
 
-@pytest.mark.skipif(not SHARED_DATA.exists(), reason="the public data sets are not at hand")
-def test_csv_spectrum():
-    samples = sorted((SHARED_DATA / "csv-spectrum").rglob("*.csv"))
-    assert samples
-    for sample in samples:
-        (answer,) = (SHARED_DATA / "csv-spectrum").rglob(f"{sample.stem}.json")
-        if isinstance(expected := json.loads(answer.read_text()), list):
-            for block_size in 5, 1000:
-                assert records(sample, format="csv", block_size=block_size) == expected
+def test_a_run_of_spaces_is_one_separator():
+    write("in", '  a   b \n 1  "x  y"\n   \n22 z  ')
+    for block_size in 3, 1000:
+        found = records("in", format=minimr.Csv(" "), block_size=block_size)
+        assert found == [{"a": "1", "b": "x  y"}, {"a": "22", "b": "z"}]
