@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/minimr wordcount README.md docs --top 10
+	$(BIN)/python examples/make_customers.py 50000 | $(BIN)/minimr train - --label left --folds 5
 
 test: .venv/installed
 	$(BIN)/pytest -n auto

@@ -78,7 +78,9 @@ def train(
         raise minimr.UsageError(f"give {'' if plot else '-o MODEL, '}--test or --folds")
     roles = {"ignore": ignore, "numeric": numeric, "nominal": nominal}
     with Tables(options, output) as tables:
-        rows = tables.open(data, label=label, **{r: names_in(*n or []) for r, n in roles.items()})
+        rows = tables.open(
+            data, {"label": label} | {r: names_in(*n or []) for r, n in roles.items()}
+        )
         test_rows = tables.open(test, as_described=False) if test else None
         model_file = tables.output(output) if output else None
         picture = ml.Plot(plot, tables.overwrite) if plot else None
@@ -264,8 +266,8 @@ def stratify(
     from minimr.cli.tables import Tables
 
     with Tables(options, output) as tables:
-        rows = tables.open(data, label=label, ignore=names_in(*ignore or []))
-        how = {"group_size": group_size, "folds": folds, "test": test_share}
+        rows = tables.open(data, {"label": label, "ignore": names_in(*ignore or [])})
+        how: dict[str, Any] = {"group_size": group_size, "folds": folds, "test": test_share}
         with tables.progress():
             made = ml.stratify(rows, output, overwrite=tables.overwrite, **how)
         tables.finish({"rows with no label, left out": made.unlabelled} if made.unlabelled else {})

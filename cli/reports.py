@@ -82,7 +82,9 @@ def surprises(found: Schema) -> None:
     """What the table above would show, and even --quiet must say."""
     for column in found.columns:
         if column.note:
-            verdict = "is left out" if column.kind == "ignored" else "is nominal"
+            verdict = {"ignored": "is left out", "label": "is the label"}.get(
+                column.kind, "is nominal"
+            )
             display.say(f"The column {column.name!r} {verdict}: {column.note}.")
 
 

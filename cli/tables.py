@@ -38,9 +38,11 @@ class Tables:
     def __exit__(self, *exception: object) -> None:
         self._closing.close()
 
-    def open(self, paths: list[str], as_described: bool = True, **roles: Any) -> DataSet:
+    def open(
+        self, paths: list[str], roles: dict[str, Any] | None = None, as_described: bool = True
+    ) -> DataSet:
         dialect = self._dialect if as_described else {}
-        data = self._closing.enter_context(DataSet(paths, **roles, **dialect, **self._engine))
+        data = self._closing.enter_context(DataSet(paths, **roles or {}, **dialect, **self._engine))
         self._opened.append(data)
         return data
 

@@ -96,8 +96,8 @@ def run(
         ]
         files = [file for input in listed for file in input.files]
         staging = target.prepare(folder, files) if target else folder.path
-        reads_pairs = any(isinstance(input.format, PairsFiles) for input in listed)
-        program = Program(steps, dict(params or {}), broadcast, checked, reads_pairs)
+        formats = [input.format for input in listed]
+        program = Program(steps, dict(params or {}), broadcast, checked, formats)
         with chosen.session(program, progress or _ignore) as session:
             plan = Plan(program, session, folder.path, staging)
             made = {part_name(n): part for n, part in enumerate(plan.run(listed, final))}

@@ -19,6 +19,7 @@ import cloudpickle
 import msgspec
 
 from minimr.errors import UsageError
+from minimr.inputs.formats import PairsFiles
 from minimr.settings import WORKER_ENVIRONMENT, Settings
 from minimr.tasks.spec import Program
 
@@ -38,7 +39,9 @@ def pack(program: Program) -> bytes:
         packer = _Packer(registered)
         job = packer.dumps("the job or its params", (program.steps, program.params))
         broadcast = packer.dumps("the broadcast value", program.broadcast)
-        if program.reads_pairs:  # stored values may be of a class that the job never names
+        packer.dumps("the input's format", program.formats)  # for its class: tasks carry it
+        if any(isinstance(format, PairsFiles) for format in program.formats):
+            # Stored values may be of a class that the job never names.
             for thing in list(vars(sys.modules["__main__"]).values()):
                 if isinstance(thing, type) and thing.__module__ == "__main__":
                     with contextlib.suppress(UsageError):

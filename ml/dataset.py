@@ -50,7 +50,8 @@ class DataSet:
     ) -> None:
         names = None if columns is None else tuple(columns)
         dialect = Dialect(format and format.lower(), separator, header, skip_lines, names, decimal)
-        roles = Roles(label, *map(_several, (ignore, numeric, nominal)), list(map(str, classes)))
+        ignore, numeric, nominal = map(_several, (ignore, numeric, nominal))
+        roles = Roles(label, ignore, numeric, nominal, list(map(str, classes)))
         self.table = Table(source, dialect, roles, engine)
         self.shares: tuple[Share, ...] = ()
         self._verbatim = False

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -44,7 +44,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
             with opened(X, **{"label": y} | options) as data:
                 self.model_ = learner.train(data)
             for stale in "n_features_in_", "feature_names_in_":
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
         else:
             self.model_ = self._fit_arrays(learner, X, y, options)
         self.classes_ = self.model_.classes_
@@ -52,7 +52,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
 
     def _fit_arrays(self, learner: Learner, X: Any, y: Any, options: dict[str, Any]) -> Model:
         X = self._checked(X, reset=True)
-        y = validate_data(self, y=column_or_1d(y, warn=True) if y is not None else y, reset=False)
+        assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
         check_consistent_length(X, y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)

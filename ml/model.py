@@ -63,7 +63,7 @@ class Model(abc.ABC):
 
     def run(self, data: DataSet, job: minimr.Job, **options: Any) -> minimr.Result:
         """Run a job over rows that match this model, which is its `task().broadcast`."""
-        options = {"labels": False, "activity": "predicting", "task_timeout": None} | options
+        options = {"labels": False, "activity": "predicting", "task_timeout": None, **options}
         return data.run(job, schema=self.schema, broadcast=self, **options)
 
     def save(

@@ -131,7 +131,7 @@ def infer(
         listed = canonical(pa.array(declared.get(name, ()), pa.string())).to_pylist()
         if name == request.label:
             classes = [value for value in _ordered(found.classes, listed) if found.classes[value]]
-            return Column(name, "label", tuple(classes), unlabelled)
+            return Column(name, "label", tuple(classes), unlabelled, _lookalikes(classes))
         if name in found.nominal:
             return _nominal(name, found.nominal[name], rows, listed, name in declared, notes)
         if known.get(name):
@@ -160,7 +160,17 @@ def _nominal(
     values = _ordered(counts, listed)
     if len(values) > FEW_VALUES:
         values.sort(key=lambda value: -counts[value])
-    return Column(name, "nominal", tuple(values), rows - counts.total(), notes.get(name, ""))
+    note = notes.get(name) or _lookalikes(values)
+    return Column(name, "nominal", tuple(values), rows - counts.total(), note)
+
+
+def _lookalikes(values: Sequence[str]) -> str:
+    """Whether such values are meant as one, only the user can say."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if (first := seen.setdefault(value.casefold().rstrip("."), value)) != value:
+            return f"{first!r} and {value!r} count as different values"
+    return ""
 
 
 def _ordered(found: Counter[str], listed: list[str]) -> list[str]:

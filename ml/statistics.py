@@ -122,7 +122,7 @@ class Statistics:
     def moments_of(self, classes: Sequence[str], numeric: Sequence[str]) -> Moments:
         """With zeros for a class that was not met."""
         rows = {name: row for row, name in enumerate(self.classes)}
-        chosen = np.ix_([rows.get(name, -1) for name in classes], self.places(numeric))
+        chosen = np.ix_(np.array([rows.get(name, -1) for name in classes]), self.places(numeric))
         return Moments(*(np.pad(part, ((0, 1), (0, 0)))[chosen] for part in self.moments))
 
     def places(self, numeric: Sequence[str]) -> Array:

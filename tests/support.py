@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from hypothesis import strategies as st
 
@@ -110,3 +111,39 @@ def rank(key):
     if key != key:
         return 3, 0
     return {str: 0, type(None): 1, bytes: 4}.get(type(key), 2), key or type(key)()
+
+
+def dataset(source, label=None, **options):
+    from minimr import ml
+
+    return ml.DataSet(source, label, runner="inline", **options)
+
+
+def rows_of(data, **options):
+    """The features and class of each row, in order, with None for a missing cell."""
+    job = minimr.Job(map_batch=lambda path, rows: [(rows.y, list(rows.x.tolist()))])
+    schema = options.get("schema") or data.cache().schema
+    return [
+        [
+            *(
+                None if cell != cell else column.values[int(cell)] if column.values else cell
+                for column, cell in zip(schema.features, x, strict=True)
+            ),
+            schema.classes[y],
+        ]
+        for y, x in data.run(job, **options)
+    ]
+
+
+def blobs(rows=600, classes=3, columns=4, seed=0):
+    """Features and labels that can be learned, but not perfectly."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(0, classes, rows)
+    centres = np.random.default_rng(0).normal(size=(classes, columns))
+    return centres[y] + rng.normal(size=(rows, columns)), y
+
+
+def write_table(name, x, y):
+    header = ",".join([*(f"x{n}" for n in range(len(x[0]))), "y"])
+    lines = (",".join(map(str, [*row, label])) for row, label in zip(x, y, strict=True))
+    return write(name, "\n".join([header, *lines, ""]))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -23,7 +23,7 @@ class Program(Struct, frozen=True):
     params: Mapping[str, Any]
     broadcast: Any
     settings: Settings
-    reads_pairs: bool = False
+    formats: Sequence[Format] = ()
 
 
 class ToReducers(Struct, frozen=True):

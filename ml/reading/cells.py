@@ -19,7 +19,8 @@ Array = NDArray[Any]
 NUMBER = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$", re.ASCII)
 # "NA" and "none" can be real nominal values, so they count as missing only among numbers.
 NO_VALUE = ("", "?")
-NO_NUMBER = (*NO_VALUE, "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "\\n")
+_SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"
+NO_NUMBER = (*NO_VALUE, *_SPREADSHEET_ERRORS, "na", "n/a", "nan", "null", "none", "-", ".", "\\n")
 _LARGEST = 1e150  # its square is still a float
 _GROUPED = {
     ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
@@ -152,7 +153,9 @@ def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -
     flat = numbers.reshape(-1)
     if flat.size and max(np.fmax.reduce(flat), -np.fmin.reduce(flat)) > _LARGEST:
         for slot in np.flatnonzero(np.abs(flat) > _LARGEST):
-            refuse(slot, float(flat[slot]), f"holds {flat[slot]}, and the limit is {_LARGEST:g}")
+            refuse(
+                int(slot), float(flat[slot]), f"holds {flat[slot]}, and the limit is {_LARGEST:g}"
+            )
     for row in sorted(bad):
         reject(bad[row])
     return parsed.take(np.delete(np.arange(rows), list(bad))) if bad else parsed
@@ -181,7 +184,7 @@ def _numbers(cells: pa.Array, decimal: str | None) -> tuple[Array, Array]:
 
 def canonical(values: pa.Array) -> pa.Array:
     """Without spaces around them, and with +1, 1.0 and 1 as one value."""
-    trimmed = pc.utf8_trim_whitespace(values)
+    trimmed = pc.utf8_normalize(pc.utf8_trim_whitespace(values), "NFC")
     return pc.replace_substring_regex(trimmed, r"^(?:\+|(-))?(\d+)(?:\.0*)?$", r"\1\2")
 
 

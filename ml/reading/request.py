@@ -44,7 +44,7 @@ class Request(Struct, frozen=True):
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def find(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:

@@ -1,0 +1,187 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import dataset, rows_of, write
+
+import minimr
+from minimr.ml.reading import decimals
+
+ROWS = [[1.5, "red", "yes"], [None, "blue", "no"], [-3.0, None, "yes"], [40.0, "red", "no"]]
+CSV = "size,colour,ok\n1.5,red,yes\n,blue,no\n-3,,yes\n40,red,no\n"
+BODY = CSV.partition("\n")[2]
+ARFF = """% about
+@RELATION 'a thing'
+@attribute size REAL
+@Attribute 'colour' { 'red', blue } % comment
+@attribute ok {yes,no}
+
+@DATA
+% more
+"""
+SPELLINGS = {
+    "clean": CSV,
+    "no header": BODY,
+    "BOM and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "tabs": CSV.replace(",", "\t"),
+    "semicolons and decimal commas": CSV.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CSV.replace("1.5", '"1,5"'),
+    "spaces after commas, and marks": "1.5, red, yes\nNA, blue, no\n-3, ?, yes\n4e1, red, no\n\n",
+    "aligned": " 1.5  red  yes \n   ? blue   no\n  -3    ?  yes\n +40  red   no\n",
+    "title": "Report\n\n" + CSV + ",,\n",
+    "title and no header": "|A note\n" + BODY,
+    "ARFF": ARFF + "1.5, 'red', yes\n?,blue,no % why\n\n-3,?,\"yes\"\n40,red,no",
+    "plain ARFF": ARFF + "1.5,red,yes\n?,blue,no\n-3,?,yes\n40,red,no\n",
+    "sparse ARFF": ARFF + "{0 1.5}\n{0 ?, 1 blue, 2 no}\n{0 -3,1 ?}\n{0 40, 1 'red', 2 no}\n",
+}
+
+
+@pytest.fixture(params=["arrow", "compiled"])
+def parser(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr("minimr.ml.reading.delimited._WORTH_COMPILING_BYTES", 0)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("block_size", [7, None])
+def test_a_table_reads_the_same_however_it_is_saved(spelling, block_size, parser):
+    assert rows_of(dataset(write("in", SPELLINGS[spelling]), 3, block_size=block_size)) == ROWS
+
+
+def test_compressed_parquet_and_frames():
+    frame = pd.DataFrame(ROWS, columns=["size", "colour", "ok"])
+    frame.to_parquet("in.parquet")
+    zipped = write("in.arff.gz", gzip.compress(SPELLINGS["ARFF"].encode()))
+    categorical = frame.astype({"colour": "category"})
+    for source in "in.parquet", zipped, frame, categorical, ROWS, np.array(ROWS, object):
+        assert rows_of(dataset(source, 3)) == ROWS
+
+
+def test_files_may_differ_in_order_case_separator_and_header():
+    write("in/a", CSV)
+    write("in/b", "OK;extra;Size;colour\nno;x;7;green\n")
+    write("in/c", "8,red,yes\n")
+    write("in/d", "")
+    assert rows_of(dataset("in", "ok")) == [*ROWS, [7, "green", "no"], [8, "red", "yes"]]
+
+
+@pytest.mark.parametrize(
+    "text, names",
+    [
+        ("a,b\nx,p\ny,q\n", ["a", "b"]),
+        ("x,p\ny,q\nx,q\n", ["column_1", "column_2"]),
+        ("0,1,2,3\n.5,1,2,1\n.7,3,4,0\n", ["0", "1", "2", "3"]),
+        ("id,2020\n1,5\n2,6\n", ["id", "2020"]),
+    ],
+)
+def test_whether_the_first_row_is_a_header(text, names):
+    assert [column.name for column in dataset(write("in", text), 2).schema.columns] == names
+
+
+def test_overrides():
+    write("in", "a,b,c,d\n1,2,3,x\n4,5,6,y\n")
+    data = dataset("in", "z", columns=list("wxyz"), ignore="w", nominal=[2])
+    assert [c.kind for c in data.schema.columns] == ["ignored", "nominal", "numeric", "label"]
+    assert rows_of(data) == [["2", 3, "x"], ["5", 6, "y"]]
+    assert dataset("in", 4, header=False).schema.rows == 3
+
+
+def test_values_that_look_alike():
+    c, y = dataset(write("in", "c,y\n\xe9,yes\ne\u0301,Yes\n"), "y").schema.columns
+    assert (c.values, y.note) == (("\xe9",), "'Yes' and 'yes' count as different values")
+
+
+def test_an_unclear_comma_is_asked_about():
+    write("in", "n;y\n1,234;a\n5;b\n")
+    with pytest.raises(minimr.InputError, match=r"'1,234' may mark decimals or thousands"):
+        rows_of(dataset("in", "y"))
+    assert rows_of(dataset("in", "y", decimal=","))[0] == [1.234, "a"]
+    assert rows_of(dataset("in", "y", decimal="."))[0] == [1234, "a"]
+
+
+def test_a_column_that_turns_to_text_late(parser):
+    write("in", "n,m,y\n" + "1,2,a\n2,3,b\n" * 30_000 + "many,4,a\n")
+    n, m, _ = dataset("in", "y").schema.columns
+    assert (n.kind, n.values, m.kind) == ("nominal", ("1", "2", "many"), "numeric")
+    assert "'many'" in n.note
+    with pytest.raises(minimr.InputError, match=r"(?s)'n' is numeric, and 'many'.*line 60002 "):
+        rows_of(dataset("in", "y", numeric=["n"]))
+    forgiving = dataset("in", "y", numeric=["n"], skip_bad=1)
+    assert (forgiving.schema.rows, len(forgiving.table.bad_records)) == (60_000, 1)
+
+
+def test_ids_and_free_text_are_left_out_and_reported():
+    write("in", "id,some,y\n" + "".join(f"u{n},s{n % 150},{n % 2}\n" for n in range(12_000)))
+    data = dataset("in", "y")
+    ids, some, _ = data.schema.columns
+    assert (ids.kind, some.kind) == ("ignored", "nominal")
+    assert "over 10,000 values" in ids.note
+    assert not data.statistics().nominal["id"].counts
+
+
+def test_libsvm():
+    write("train", "+1 3:1 10:2.5 # why\n-1\n\n1.0 qid:4 3:-1\n" + "-1 3:0\n" * 50_000 + "1 0:7\n")
+    data = dataset("train")
+    rows = rows_of(data)
+    assert rows[:3] + rows[-1:] == [
+        [0, 1, 2.5, "1"],
+        [0, 0, 0, "-1"],
+        [0, -1, 0, "1"],
+        [7, 0, 0, "1"],
+    ]
+    assert rows_of(dataset(write("test", "1 10:4 99:1\n")), schema=data.schema) == [[0, 0, 4, "1"]]
+
+
+@pytest.mark.parametrize(
+    "text, label, message",
+    [
+        (CSV, "colr", "did you mean 'colour'"),
+        (CSV, None, "say which column is the label"),
+        (CSV + "1,red,yes,more\n", "ok", r"(?s)4 cells and the table has 3.*line 6 "),
+        (CSV + "inf,red,yes\n", "ok", r"(?s)'size' holds inf.*line 6 "),
+        ("", 1, "no rows"),
+        ("a,b\n", "b", "no rows"),
+        ("a,b\n1,\n2,?\n", "b", "none of its 2 rows"),
+        ("a,b\n" + "".join(f"1,{n}\n" for n in range(6000)), "b", "over 5,000 classes"),
+        ("@relation r\n@attribute a numeric\n", None, "no @data"),
+        ("@relation r\n@attribute a relational\n@data\n", None, r"(?s)relational.*line 2 "),
+        (ARFF + "1,red,yes,{2}\n", None, r"(?s)weight.*line 9 "),
+        (ARFF + "{7 1}\n", None, "line 9 "),
+        ("1 1:2\n1 1:x\n", None, r"(?s)'x' is no number.*line 2 "),
+        ("1 1:2\n1 1\n", None, r"(?s)index:value.*line 2 "),
+    ],
+    ids=range(14),
+)
+def test_bad_input_names_its_cause(text, label, message, parser):
+    with pytest.raises(minimr.MinimrError, match=message):
+        rows_of(dataset(write("in", text), label))
+
+
+def test_a_pairs_file_is_never_taken_for_the_cache():
+    job = minimr.Job(map=lambda path, line: [(None, b"not a pickle")])
+    minimr.run(job, write("in", CSV), "pairs", output_format="pairs", runner="inline")
+    with pytest.raises(minimr.InputError, match="pairs file is not a table"):
+        rows_of(dataset("pairs"), schema=dataset("in", "ok").schema)
+
+
+_numbers = st.one_of(
+    st.from_regex(r"-?[0-9]{0,9}\.[0-9]{1,9}|[-+]?[0-9]{1,18}\.?", fullmatch=True),
+    st.floats(-1e100, 1e100).map(repr),
+    st.just(""),
+)
+
+
+@given(st.lists(st.tuples(_numbers, _numbers), max_size=8), st.sampled_from(["\n", "\r\n"]))
+def test_the_compiled_parser_gives_the_floats_that_python_does(pairs, end):
+    pairs, scan, counts = [("1", "2"), *pairs], decimals._scan, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("minimr.ml.reading.delimited._WORTH_COMPILING_BYTES", 0)
+        patch.setattr(decimals, "_scan", lambda *given: counts.append(scan(*given)) or counts[-1])
+        found = rows_of(
+            dataset(write("in", f"a,y,b{end}" + "".join(f"{a},k,{b}{end}" for a, b in pairs)), "y")
+        )
+    assert min(counts) >= 0
+    assert repr(found) == repr([[*(float(c) if c else None for c in pair), "k"] for pair in pairs])
