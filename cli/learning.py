@@ -76,6 +76,8 @@ def train(
         raise minimr.UsageError("give --test or --folds, not both")
     if not is_tested and (plot or not output):
         raise minimr.UsageError(f"give {'' if plot else '-o MODEL, '}--test or --folds")
+    if plot and plot == output:
+        raise minimr.UsageError("--plot and -o name the same file")
     roles = {"ignore": ignore, "numeric": numeric, "nominal": nominal}
     with Tables(options, output) as tables:
         rows = tables.open(

@@ -97,7 +97,7 @@ class DataSet:
     def folds(self, count: int) -> list[tuple[Self, Self]]:
         """For each of `count` stratified folds: all the other rows, and the fold."""
         rows = sum(self.cache().class_rows)
-        if not 2 <= count <= rows:
+        if not (isinstance(count, int | np.integer) and 2 <= count <= rows):
             raise UsageError(f"there can be from 2 to {rows:,} folds, not {count!r}")
         return [self._sides(Share(1, count, count - 1 - fold)) for fold in range(count)]
 
@@ -131,6 +131,8 @@ class DataSet:
         With a model's `schema`, rows are matched to that and this table's own is not needed;
         without `labels`, it need not have any. `options` go to `minimr.run`.
         """
+        if not labels and self.table.engine.get("skip_bad"):
+            raise UsageError("predictions would not line up with the rows if any were skipped")
         first, *later = extend.steps_of(job)
         if not callable(first.map_batch):
             raise UsageError("a job over a data set needs a map_batch(path, rows)")
@@ -141,12 +143,13 @@ class DataSet:
                 raise UsageError("a part of a table suits only a model with that table's columns")
         else:
             source, selection = schema.request, None
-            if not labels:
+            if labels:
+                source = self.table.with_own_label(source)
+            else:
                 source = replace(source, label=None, optional=source.label)
         first = copy.copy(first)
-        first.map_batch = Feed(
-            first.map_batch, schema or self.schema, selection, skip_unknown_labels
-        )
+        policy = "unread" if not labels else "skip" if skip_unknown_labels else "fail"
+        first.map_batch = Feed(first.map_batch, schema or self.schema, selection, policy)
         chain = minimr.Chain(first, *later)
         return self.table.run(chain, source, activity, output=output, **options)
 

@@ -20,11 +20,18 @@ from minimr.ml.dataset import DataSet, opened
 from minimr.ml.evaluation import evaluate
 from minimr.ml.model import Learner, Model
 from minimr.ml.reading.cells import Array, canonical
+from minimr.ml.schema import Column
 from minimr.ml.stratification import DEFAULT_GROUP_SIZE
 
 
 def _is_stored(data: Any) -> bool:
     return isinstance(data, DataSet) or frames.names_files(data)
+
+
+def _holds_text(frame: Any, label: Column) -> bool:
+    names = frames.column_names(frame) or []
+    cells = np.asarray(frame[label.name]) if label.name in names else []
+    return any(isinstance(cell, str) for cell in cells[:100])
 
 
 class _Estimator(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
@@ -43,6 +50,8 @@ class _Estimator(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
         if _is_stored(X) or isinstance(y, str | int) or "label" in options:
             with opened(X, **{"label": y} | options) as data:
                 self.model_ = learner.train(data)
+            if frames.column_names(X) and _holds_text(X, label := self.model_.schema.label):
+                self.model_.classes_ = np.array(label.values, object)
             for stale in "n_features_in_", "feature_names_in_":
                 self.__dict__.pop(stale, None)
         else:
@@ -57,7 +66,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         names = canonical(pa.array(list(map(str, classes.tolist()))))
-        table, label = frames.to_arrow(X), "label"
+        table, label = frames.for_training(X), "label"
         while label in map(str.casefold, table.schema.names):
             label += "_"
         table = table.append_column(label, names.take(codes))

@@ -15,6 +15,7 @@ from minimr.ml.schema import Rows, Schema
 
 UNLABELLED = "rows with no label, left out"
 UNKNOWN_LABEL = "rows with a label not seen in training, left out"
+UNSEEN = "values of {!r} not seen in training, taken as missing"
 _MAX_CELLS = 1 << 22  # of a batch's features and probabilities
 
 
@@ -28,17 +29,20 @@ class Selection(NamedTuple):
 
 
 class Feed:
-    """A job's `map_batch`, wrapped. As part of the job, it is made anew for each task."""
+    """A job's `map_batch`, wrapped. As part of the job, it is made anew for each task.
+
+    `labels` is "unread", or says what a label that the schema lacks does: "skip" or "fail".
+    """
 
     def __init__(
         self,
         map_rows: Callable[[str, Rows], Iterable[Any] | None],
         schema: Schema,
         selection: Selection | None,
-        skip_unknown_labels: bool,
+        labels: str,
     ) -> None:
         self._map_rows, self._schema, self._selection = map_rows, schema, selection
-        self._skip_unknown_labels = skip_unknown_labels
+        self._labels = labels
         self._placer: Placer | None = None
 
     def __call__(self, path: str, batch: Any) -> Iterator[Any]:
@@ -58,8 +62,8 @@ class Feed:
         y = self._classes(path, batch)
         rows = Rows(self._schema.features_of(batch, unseen), y, places, batch.lines)
         for name, count in unseen.items():
-            minimr.task().count(f"values of {name!r} not seen in training, taken as missing", count)
-        return rows if batch.label is None or (y >= 0).all() else rows[np.flatnonzero(y >= 0)]
+            minimr.task().count(UNSEEN.format(name), count)
+        return rows if self._labels == "unread" or (y >= 0).all() else rows[np.flatnonzero(y >= 0)]
 
     def _selected(self, batch: Parsed, selection: Selection) -> tuple[Parsed, Array]:
         assert batch.label is not None
@@ -74,14 +78,15 @@ class Feed:
         return batch.take(kept) if selection.shares else batch, places
 
     def _classes(self, path: str, batch: Parsed) -> Array:
-        if batch.label is None:
+        if batch.label is None or self._labels == "unread":
             return np.full(batch.num_rows, -1)
         y = self._schema.classes_of(batch.label)
         if len(unknown := batch.label.codes[y < 0]):
-            if not self._skip_unknown_labels:
+            if self._labels == "fail":
                 names = batch.label.values.take(np.unique(unknown)).to_pylist()
+                where = "the test set" if self._selection else path
                 raise minimr.InputError(
-                    f"{path or 'the data'} has labels that were not seen in training: "
+                    f"{where} has labels that were not seen in training: "
                     f"{listed(names)}. The model knows {listed(self._schema.classes)}. Make them "
                     "match, or leave such rows out with --skip-unknown-labels"
                 )

@@ -13,6 +13,8 @@ from minimr.ml.reading import cells
 from minimr.ml.reading.cells import Parsed
 from minimr.ml.reading.request import Request, locate
 
+_NOTHING = "None", "<NA>", "NaT"
+
 
 def names_files(data: Any) -> bool:
     paths = data if isinstance(data, list | tuple) and data else [data]
@@ -20,12 +22,12 @@ def names_files(data: Any) -> bool:
 
 
 def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") and not isinstance(data, np.ndarray)
+    return hasattr(data, "shape") and hasattr(data, "columns")
 
 
 def column_names(data: Any) -> list[str] | None:
     names = list(getattr(data, "column_names", data.columns)) if is_frame(data) else [None]
-    return names if all(isinstance(name, str) for name in names) else None  # type: ignore[return-value]
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
 
 
 def to_arrow(data: Any, names: Sequence[str] | None = None) -> pa.RecordBatch:
@@ -48,19 +50,33 @@ def to_arrow(data: Any, names: Sequence[str] | None = None) -> pa.RecordBatch:
 
 
 def _column(values: Any) -> pa.Array:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values if isinstance(values, pa.Array) else values.combine_chunks()
+    if hasattr(values, "sparse"):
+        values = values.to_numpy()
     try:
-        column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types
-        column = pa.array([None if value is None else str(value) for value in values])
-    if isinstance(values, np.ndarray) and column.type == pa.string():
-        with np.errstate(all="ignore"):
-            try:  # an array has one type for all its columns, which says nothing of any
-                return pa.array(values.astype(np.float64))
-            except ValueError:
-                pass
-    return _column(column)
+        is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+        column = values if is_arrow else pa.array(values, from_pandas=True)
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        is_plain = cells.holds_numbers(column.type) or column.type == pa.null()
+        return column if is_plain else cells.as_text(column)
+    except (pa.ArrowException, OverflowError):  # mixed types, or objects
+        texts = (str(value) for value in values)
+        return pa.array([None if text in _NOTHING else text for text in texts], pa.string())
+
+
+def _with_numbers(table: pa.RecordBatch) -> pa.RecordBatch:
+    """For an array, whose one type says nothing of any column: text that is all numbers."""
+
+    def numbers(column: pa.Array) -> pa.Array:
+        try:
+            return column.cast(pa.float64()) if column.type == pa.string() else column
+        except pa.ArrowInvalid:
+            return column
+
+    return pa.RecordBatch.from_arrays(list(map(numbers, table.columns)), table.schema.names)
+
+
+def for_training(data: Any) -> pa.RecordBatch:
+    return to_arrow(data) if is_frame(data) else _with_numbers(to_arrow(data))
 
 
 def parse(data: Any, request: Request) -> Parsed:

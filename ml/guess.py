@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from minimr import InputError, UsageError
 from minimr.ml.reading import cells
+from minimr.ml.reading.delimited import DECIMAL_COMMA, unclear_mark
 from minimr.ml.reading.libsvm import Libsvm
 from minimr.ml.reading.reader import Reader
 from minimr.ml.reading.request import MAX_COLUMNS, Request, column_named, listed
@@ -40,13 +42,16 @@ class Guess:
         )
         if both := (self._numeric & nominal) | ({self._label} & (self._ignored | self._numeric)):
             raise UsageError(f"the column {both.pop()!r} is given two roles")
+        row_numbers = reader.row_numbers - self._numeric - nominal - {self._label}
+        self._ignored |= row_numbers
         self._numeric |= reader.numeric - nominal
         self._nominal = (nominal | reader.nominal.keys()) - self._numeric
         self.declared: dict[str, list[str]] = {name: [] for name in nominal}
         self.declared |= {name: values for name, values in reader.nominal.items() if values}
         if roles.classes:
             self.declared[self._label] = list(roles.classes)
-        self.notes: dict[str, str] = {}
+        self.notes = dict.fromkeys(row_numbers, "it is a data frame's index")
+        self._label_is_number = False
 
     def _column(self, choice: Any, option: str) -> str:
         if isinstance(self._reader, Libsvm) and option != "--label" and str(choice).isdecimal():
@@ -54,19 +59,25 @@ class Guess:
         return column_named(choice, self._names, option)
 
     def glance(self) -> None:
+        """Learn from the first few rows, so that the pass over them all need seldom be repeated."""
         self._reader.is_glancing, request = True, self.request()
-        if request.guessed or isinstance(self._reader, Libsvm):
-            for batch in self._reader.batches(request):
-                found = cells.parse(batch, request, lambda bad: None)
-                self.learn(found.text_found, set(found.new_columns))
-                # Text among numbers is worth a note, and text among text is not.
-                for name, numbers in zip(request.numeric, found.numbers, strict=True):
-                    if name in self.notes and np.isnan(numbers).sum() > len(numbers) / 2:
-                        del self.notes[name]
-                return
+        if (batch := next(self._reader.batches(request), None)) is None:
+            return
+        found = cells.parse(batch, request, lambda bad: None)
+        self.learn(found.text_found, set(found.new_columns))
+        # Text among numbers is worth a note, and text among text is not.
+        for name, numbers in zip(request.numeric, found.numbers, strict=True):
+            if name in self.notes and np.isnan(numbers).sum() > len(numbers) / 2:
+                del self.notes[name]
+        assert found.label is not None
+        labels = [v for v in found.label.values.to_pylist() if v.lower() not in cells.NO_NUMBER]
+        self._label_is_number = len(labels) > 1 and all(map(cells.NUMBER.match, labels))
 
     def learn(self, text_found: dict[str, str], new_columns: set[str]) -> bool:
         """Returns whether any of this is news."""
+        if not self._reader.dialect.decimal:
+            for text in filter(DECIMAL_COMMA.fullmatch, text_found.values()):
+                raise unclear_mark(self._reader.file, text)
         self._nominal |= text_found.keys()
         self.notes |= {name: f"{text!r} is no number" for name, text in text_found.items()}
         if new_columns:
@@ -78,10 +89,15 @@ class Guess:
             raise InputError(f"{self._reader.file} has over the limit of {MAX_COLUMNS:,} columns")
         names = tuple(self._names)
         kept = [name for name in names if name not in self._ignored]
+        common = Request(
+            names, self._label, label_is_number=self._label_is_number, decimal=self._reader.decimal
+        )
         if self._verbatim:
-            return Request(names, self._label, verbatim=tuple(kept))
+            return replace(common, verbatim=tuple(kept))
         kept.remove(self._label)
         numeric = tuple(name for name in kept if name not in self._nominal)
         nominal = tuple(name for name in kept if name in self._nominal)
         declared = set(numeric) if isinstance(self._reader, Libsvm) else self._numeric
-        return Request(names, self._label, numeric, nominal, guessed=frozenset(numeric) - declared)
+        return replace(
+            common, numeric=numeric, nominal=nominal, guessed=frozenset(numeric) - declared
+        )

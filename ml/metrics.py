@@ -10,40 +10,33 @@ import numpy as np
 from minimr.ml.reading.cells import Array
 
 _Z_95 = 1.959963984540054
-_STEPS = 4096  # to a unit of log odds; scores closer than one step tie
 _CURVE_POINTS = 1_000
 
 
-@dataclasses.dataclass
 class Ranking:
-    """For one class: its scores in ascending order, and how many rows in and out of it had each."""
+    """For each class, a histogram of its scores among the rows out of it, and among those in it.
 
-    scores: Array
-    counts: Array  # (2, scores): rows of other classes, and rows of this one
+    A score is asinh of the log odds, which tells apart probabilities very near 0 or 1.
+    """
 
-    @classmethod
-    def of(cls, probabilities: Array, is_of_class: Array) -> "Ranking":
+    def __init__(self, classes: int) -> None:
+        self._steps = max(64, min(4096, (1 << 16) // classes))  # to a unit of score
+        self.counts = np.zeros((classes, 2, 12 * self._steps), np.int64)
+
+    def add(self, probabilities: Array, y: Array) -> None:
         with np.errstate(divide="ignore"):
             log_odds = np.log(probabilities) - np.log1p(-np.minimum(probabilities, 1))
-        scores = np.rint(np.clip(log_odds, -750, 40) * _STEPS).astype(np.int32)
-        return cls._gathered(scores, np.array([~is_of_class, is_of_class]))
+        scores = np.arcsinh(np.clip(log_odds, -750, 40)) + 7.5  # from 0 to 12
+        histograms = np.tile(2 * np.arange(len(self.counts)), (len(y), 1))
+        histograms[np.arange(len(y)), y] += 1
+        bins = histograms * self.counts.shape[2] + np.rint(scores * self._steps).astype(np.int64)
+        np.add.at(self.counts.reshape(-1), bins.ravel(), 1)
 
-    @classmethod
-    def _gathered(cls, scores: Array, counts: Array) -> "Ranking":
-        order = np.argsort(scores, kind="stable")
-        scores = scores[order]
-        starts = np.flatnonzero(np.diff(scores, prepend=scores[0] - 1))
-        return cls(scores[starts], np.add.reduceat(counts[:, order], starts, 1, np.int64))
-
-    def __add__(self, other: "Ranking") -> "Ranking":
-        scores = np.concatenate([self.scores, other.scores])
-        return self._gathered(scores, np.hstack([self.counts, other.counts]))
-
-    def curve(self) -> "Curve | None":
+    def curve(self, label: int) -> "Curve | None":
         """None unless there are rows both in the class and out of it."""
-        if not self.counts.any(axis=1).all():
+        if not self.counts[label].any(axis=1).all():
             return None
-        totals = np.pad(self.counts[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))
+        totals = np.pad(self.counts[label, :, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))
         false, true = totals / totals[:, -1:]
         kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _CURVE_POINTS)))
         return Curve(float(np.trapezoid(true, false)), false[kept], true[kept])

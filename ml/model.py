@@ -3,7 +3,9 @@
 import abc
 import os
 import re
-from collections.abc import Iterator
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Protocol
 
 import cloudpickle
@@ -14,6 +16,7 @@ import minimr
 from minimr import InputError, UsageError, extend
 from minimr.ml import frames, modelfile
 from minimr.ml.dataset import DataSet, opened
+from minimr.ml.feed import UNSEEN
 from minimr.ml.reading.cells import Array
 from minimr.ml.schema import Rows, Schema
 
@@ -25,11 +28,7 @@ class Model(abc.ABC):
 
     def __init__(self, schema: Schema, learner: str | None = None) -> None:
         self.schema, self.learner = schema, learner or type(self).__name__
-        are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in schema.classes)
-        self.classes_: Array = np.array(
-            list(map(int, schema.classes)) if are_whole else schema.classes,
-            np.int64 if are_whole else object,
-        )
+        self.classes_ = _typed(schema.classes)
 
     @abc.abstractmethod
     def probabilities(self, x: Array) -> Array:
@@ -56,10 +55,15 @@ class Model(abc.ABC):
     def _apply(self, method: str, data: Any, options: dict[str, Any]) -> Array:
         if isinstance(data, DataSet) or frames.names_files(data):
             with opened(data, **options) as rows, self.run(rows, _Applying(method)) as result:
-                return np.concatenate([batch for _, batch in result] or [np.empty(0)])
-        request = replace(self.schema.request, label=None, optional=self.schema.label.name)
-        x = self.schema.features_of(frames.parse(data, request))
-        return getattr(self, method)(x) if len(x) else np.empty(0)
+                found, notes = [batch for _, batch in result], result.counters
+        else:
+            request = replace(self.schema.request, label=None, optional=self.schema.label.name)
+            x = self.schema.features_of(frames.parse(data, request), unseen := Counter[str]())
+            found = [getattr(self, method)(x)] if len(x) else []
+            notes = {UNSEEN.format(name): count for name, count in unseen.items()}
+        for note, count in notes.items():
+            warnings.warn(f"{count:,} {note}", stacklevel=3)
+        return np.concatenate(found or [np.empty(0)])
 
     def run(self, data: DataSet, job: minimr.Job, **options: Any) -> minimr.Result:
         """Run a job over rows that match this model, which is its `task().broadcast`."""
@@ -77,6 +81,14 @@ class Model(abc.ABC):
     def stored(self) -> tuple[Any, list[bytes]]:
         """What goes into the file: as JSON, and as parts that must be signed."""
         return None, [cloudpickle.dumps(self)]
+
+
+def _typed(classes: Sequence[str]) -> Array:
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
+        return np.array(list(map(int, classes)))
+    if sorted(name.lower() for name in classes) == ["false", "true"]:
+        return np.array([name.lower() == "true" for name in classes])
+    return np.array(classes, object)
 
 
 class Learner(Protocol):

@@ -15,8 +15,6 @@ from minimr.ml.schema import Rows
 
 def predict_csv(model: Model, data: DataSet, probabilities: bool) -> minimr.Result:
     """The parts of the result hold the lines."""
-    if data.table.engine.get("skip_bad"):
-        raise minimr.UsageError("predictions would not line up with the rows if any were skipped")
     return model.run(data, _Predicting(probabilities), output_format="bytes")
 
 

@@ -50,6 +50,7 @@ class Rows:
 class Schema(Struct, frozen=True, dict=True):
     columns: tuple[Column, ...]
     class_rows: tuple[int, ...]
+    decimal_comma: bool = False
 
     @cached_property
     def label(self) -> Column:
@@ -79,6 +80,8 @@ class Schema(Struct, frozen=True, dict=True):
             self.label.name,
             tuple(column.name for column in self.features if column.kind == "numeric"),
             tuple(column.name for column in self.features if column.kind == "nominal"),
+            label_is_number=all(map(NUMBER.match, self.classes)),
+            decimal="," if self.decimal_comma else None,
         )
 
     @cached_property
@@ -131,16 +134,16 @@ def infer(
         listed = canonical(pa.array(declared.get(name, ()), pa.string())).to_pylist()
         if name == request.label:
             classes = [value for value in _ordered(found.classes, listed) if found.classes[value]]
-            return Column(name, "label", tuple(classes), unlabelled, _lookalikes(classes))
+            return Column(name, "label", tuple(classes), unlabelled, _doubts(classes, listed))
         if name in found.nominal:
             return _nominal(name, found.nominal[name], rows, listed, name in declared, notes)
         if known.get(name):
             return Column(name, "numeric", missing=rows - int(known[name]))
-        return Column(name, "ignored", note="it is empty" if name in known else "")
+        return Column(name, "ignored", note="it is empty" if name in known else notes.get(name, ""))
 
     columns = tuple(map(column, request.names))
     classes = next(column.values for column in columns if column.kind == "label")
-    return Schema(columns, tuple(found.classes[name] for name in classes))
+    return Schema(columns, tuple(found.classes[name] for name in classes), request.decimal == ",")
 
 
 def _nominal(
@@ -160,12 +163,14 @@ def _nominal(
     values = _ordered(counts, listed)
     if len(values) > FEW_VALUES:
         values.sort(key=lambda value: -counts[value])
-    note = notes.get(name) or _lookalikes(values)
+    note = notes.get(name) or _doubts(values, listed)
     return Column(name, "nominal", tuple(values), rows - counts.total(), note)
 
 
-def _lookalikes(values: Sequence[str]) -> str:
-    """Whether such values are meant as one, only the user can say."""
+def _doubts(values: Sequence[str], listed: Sequence[str]) -> str:
+    """Whether such values are slips, only the user can say."""
+    if listed and (unlisted := set(values).difference(listed)):
+        return f"{min(unlisted)!r} is not among its declared values"
     seen: dict[str, str] = {}
     for value in values:
         if (first := seen.setdefault(value.casefold().rstrip("."), value)) != value:

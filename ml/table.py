@@ -1,6 +1,7 @@
 """The files of a data set, the workers that read them, and what reading them has shown."""
 
 import contextlib
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,11 +9,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 import minimr
-from minimr import InputError, extend
+from minimr import InputError, UsageError, extend
 from minimr.ml import frames, schema, survey
 from minimr.ml.guess import Guess, Roles
 from minimr.ml.reading import tables
-from minimr.ml.reading.request import Dialect, Request
+from minimr.ml.reading.request import Dialect, Request, column_named
 from minimr.ml.schema import Schema
 from minimr.ml.survey import Survey
 
@@ -29,14 +30,17 @@ class Surveyed(NamedTuple):
 class Table:
     def __init__(self, source: Any, dialect: Dialect, roles: Roles, engine: Mapping[str, Any]):
         self._dialect, self._roles, self.engine = dialect, roles, dict(engine)
+        if unknown := engine.keys() - inspect.signature(minimr.run).parameters:
+            raise UsageError(f"there is no option named {unknown.pop()}")
         self._closing = contextlib.ExitStack()
         root = Path(engine.get("scratch") or extend.default_root()).expanduser()
         scratch = self._closing.enter_context(contextlib.closing(extend.Scratch(root)))
         if in_memory := not frames.names_files(source):
             source = self._written(source, scratch.path / "table.parquet")
         self.files = minimr.Input(source).files(scratch.path)
-        others = " and others" * (len(self.files) > 1)
-        self.name = "the table" if in_memory else self.files[0].name + others
+        if in_memory:
+            self.files = [replace(file, name="the table") for file in self.files]
+        self.name = self.files[0].name + " and others" * (len(self.files) > 1)
         self.bad_records: list[dict[str, Any]] = []
         self.skipped_lines = 0
         self._surveyed: dict[bool, Surveyed] = {}
@@ -45,7 +49,7 @@ class Table:
     def _written(self, data: Any, path: Path) -> Path:
         import pyarrow.parquet
 
-        batch = frames.to_arrow(data)
+        batch = frames.for_training(data)
         step = max(1, (1 << 20) // max(1, batch.num_columns))
         options = {"compression": None, "use_dictionary": False, "write_statistics": False}
         with pyarrow.parquet.ParquetWriter(path, batch.schema, **options) as writer:
@@ -82,6 +86,17 @@ class Table:
     @property
     def _encoding(self) -> str:
         return str(self.engine.get("encoding", "utf-8"))
+
+    def with_own_label(self, request: Request) -> Request:
+        """A model's request, with the label that was named for this table, if one was."""
+        if self._roles.label is None:
+            return request
+        with extend.peek(self.files[0], self._encoding) as source:
+            names = tables.open_reader(source, self._dialect, request).names or request.names
+        label = column_named(self._roles.label, names, "label")
+        if label in (*request.numeric, *request.nominal):
+            raise UsageError(f"the label {label!r} is one of the model's features")
+        return replace(request, label=label)
 
     def surveyed(self, verbatim: bool = False) -> Surveyed:
         """With `verbatim`, rows are kept as lines of CSV, and only their labels are read."""

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,8 +48,10 @@ def read(source: Source, format: Csv) -> Iterator[CsvBatch]:
 
 
 class DelimitedReader:
-    def __init__(self, source: Source, found: Layout) -> None:
-        self._source, self._layout = source, found
+    """With `keep_empty`, a row of empty cells is a record like any other."""
+
+    def __init__(self, source: Source, found: Layout, keep_empty: bool = False) -> None:
+        self._source, self._layout, self._keep_empty = source, found, keep_empty
         self.framing = QuotedRows(found.separator.encode(), len(found.names))
         self._schema = pa.schema([(name, pa.string()) for name in found.names])
 
@@ -61,6 +63,9 @@ class DelimitedReader:
         return self._source.blocks(framing or self.framing, self._layout.body, block_bytes)
 
     def batch(self, block: Block) -> CsvBatch:
+        if self._keep_empty and len(self._layout.names) == 1:  # such a row is a blank line
+            rows = (row if row.strip() else b'""\n' for row in self.framing.records(block.data))
+            block = Block(b"".join(rows), self.framing, partial(getattr, block, "positions"))
         if (columns := self._parse_if_clean(block)) is None:
             block = block.keep(self._is_row)
             columns = self._parse(block.data)
@@ -93,6 +98,8 @@ class DelimitedReader:
             columns = self._parse(block.data)
         except pa.ArrowInvalid:
             return None
+        if self._keep_empty:
+            return columns
         empty = columns
         for number in range(columns.num_columns):
             is_empty = pc.equal(pc.ascii_trim(empty.column(number), " \t"), "")
@@ -102,7 +109,8 @@ class DelimitedReader:
         return None
 
     def _is_row(self, position: int, row: bytes) -> bool:
-        if layout.is_empty(row, self._layout.separator):
+        is_blank = not row.strip(b" \r\n")
+        if is_blank or (not self._keep_empty and layout.is_empty(row, self._layout.separator)):
             self._source.skipped_lines += bool(row.strip(b"\r\n"))
             return False
         width, expected = (

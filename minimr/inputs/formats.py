@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from minimr.errors import UsageError
+from minimr.settings import whole_number
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -74,6 +75,8 @@ class Csv(Format):
         mark = self.separator
         if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n'):
             raise UsageError(f"the separator must be one ASCII character, not {mark!r}")
+        if self.skip is not None:
+            whole_number("the number of lines to skip", self.skip, 0)
 
     def read(self, source: "Source") -> Iterator[Batch]:
         from minimr.inputs import delimited

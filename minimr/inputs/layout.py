@@ -41,6 +41,7 @@ class Sample(NamedTuple):
     """How the start of a file reads with one separator."""
 
     separator: str
+    start: int
     titles: list[_Row]
     table: list[_Row]
 
@@ -54,8 +55,9 @@ class Sample(NamedTuple):
             raise Refused(BadRecord(start, line, "a quote in the header is never closed"))
         return Layout(self.separator, _checked(names, source), start + len(line), len(self.titles))
 
-    def without_header(self, source: Source, names: Sequence[str]) -> Layout:
-        start = self.table[0].start
+    def named(self, source: Source, names: Sequence[str], has_header: bool = False) -> Layout:
+        above = self.titles + self.table[:has_header]
+        start = above[-1].start + len(above[-1].line) if above else self.start
         return Layout(self.separator, _checked(list(names), source), start, len(self.titles))
 
     @property
@@ -77,7 +79,7 @@ def find(source: Source, format: Csv) -> Layout | None:
         found = sample(source, format.separator, format.skip)
         return found.with_header(source) if found.table else None
     found = sample(source, format.separator, format.skip or 0)
-    return found.without_header(source, format.columns) if found.table else None
+    return found.named(source, format.columns)
 
 
 def sample(source: Source, separator: str | None, skip: int | None, headed: bool = True) -> Sample:
@@ -85,7 +87,7 @@ def sample(source: Source, separator: str | None, skip: int | None, headed: bool
     head, start = _head(source), source.bom_bytes()
     start += sum(map(len, Lines().records(head[start:])[:skip] if skip else []))
     guesses = [
-        _guess(mark, _rows(head, start, mark, source.block_codec), skip is None, headed)
+        _guess(Sample(mark, start, [], _rows(head, start, mark, source.block_codec)), skip, headed)
         for mark in separator or [s for s in _SEPARATORS if s == "," or s.encode() in head]
     ]
     best, *others = sorted(guesses, key=lambda guess: guess.merit, reverse=True)
@@ -141,17 +143,17 @@ def is_empty(row: bytes, separator: str) -> bool:
     return not row.strip(b" \t\r\n" + separator.encode())
 
 
-def _guess(separator: str, rows: list[_Row], may_have_titles: bool, headed: bool) -> Sample:
+def _guess(plain: Sample, skip: int | None, headed: bool) -> Sample:
     """A title is a row with text in its first cell alone, at the top of a regular table."""
-    titles = list(itertools.takewhile(lambda row: not any(row.cells[1:]), rows))
-    table = rows[len(titles) :]
-    if may_have_titles and 0 < len(titles) <= _MAX_TITLE_ROWS and len(table) > 1:
-        guess = Sample(separator, titles, table)
+    titles = list(itertools.takewhile(lambda row: not any(row.cells[1:]), plain.table))
+    table = plain.table[len(titles) :]
+    if skip is None and 0 < len(titles) <= _MAX_TITLE_ROWS and len(table) > 1:
+        guess = plain._replace(titles=titles, table=table)
         # A row as wide as the table may be data with empty cells, unless names come after it.
         is_narrow = not headed and all(len(row.cells) == 1 for row in titles)
         if guess.is_table and (is_narrow or not any(map(_NUMBER.fullmatch, table[0].cells))):
             return guess
-    return Sample(separator, [], rows)
+    return plain
 
 
 def _checked(names: list[str], source: Source) -> list[str]:

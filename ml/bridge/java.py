@@ -71,9 +71,8 @@ class WekaLibrary(Library):
             _java("weka.core.Utils").checkForRemainingOptions(options)
         except _jpype().JException as error:
             cause = str(error.getMessage()).strip().partition("\n")[0]
-            raise UsageError(
-                f"Weka cannot make {learner.name} {learner.options}: {cause}"
-            ) from None
+            cause = "there is no such class" if cause == learner.name else cause
+            raise UsageError(f"Weka cannot make {learner.name}: {cause}") from None
         if not isinstance(member, _java("weka.core.WeightedInstancesHandler")):
             weights = None
         member.buildClassifier(self._instances(rows.x, rows.y, weights))

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+import pyarrow as pa
 
 from minimr import UsageError
 from minimr.extend import brief
 from minimr.ml.bridge.members import Library
 from minimr.ml.dataset import DataSet
-from minimr.ml.reading.cells import Array
+from minimr.ml.reading.cells import Array, canonical
 from minimr.ml.schema import FEW_VALUES, Rows
 
 # These turn every input into 32-bit floats, which is better done once than by each member.
@@ -101,9 +102,9 @@ class Scikit(Library):
         return bytes(cloudpickle.dumps((member, np.unique(rows.y))))
 
     def _code(self, label: Any) -> int:
-        if str(label) not in self.schema.classes:
+        if (name := canonical(pa.array([str(label)]))[0].as_py()) not in self.schema.classes:
             raise UsageError(f"class_weight names {label!r}, which is not one of the classes")
-        return self.schema.classes.index(str(label))
+        return self.schema.classes.index(name)
 
     def load(self, member: bytes) -> _Member:
         from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier

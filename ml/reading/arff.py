@@ -14,6 +14,8 @@ _DATA = re.compile(rb"(?i)(?<![^\r\n])[ \t]*@data\b[^\r\n]*")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+))")
 _CELL = re.compile(rf"({_QUOTED}|[^,%\t]*?) *(?:(\t\s*,?|,)\s*|%.*|$)")
 _SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,]*?)\s*(?:,\s*|$)")
+_SPARSE_ROW = re.compile(rf"\{{((?:{_QUOTED}|[^}}])*+)\}}\s*(?:%.*)?")
+_WEIGHT = re.compile(r"\{[^{}]*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -79,8 +81,11 @@ class Arff(Delimited):
 
     def _row(self, line: str) -> list[str] | None:
         if not line.startswith("{"):
-            return None if line.endswith("}") and ",{" in line.replace(" ", "") else _cells(line)
-        row, body, at = list(self._zeros), line[1:].partition("} %")[0].removesuffix("}").strip(), 0
+            found = _cells(line)
+            return None if _WEIGHT.search(found[-1]) else found
+        if not (sparse := _SPARSE_ROW.fullmatch(line)):
+            return None
+        row, body, at = list(self._zeros), sparse[1].strip(), 0
         while at < len(body):
             if not (match := _SPARSE_CELL.match(body, at)) or int(match[1]) >= len(row):
                 return None

@@ -45,9 +45,11 @@ class Coded(NamedTuple):
     codes: Array  # for each row, its value's place, or -1
 
     def under(self, values: pa.Array) -> Array:
-        """The codes that the rows have among other values."""
-        places = pc.index_in(self.values, values).fill_null(-1).to_numpy()
-        recoded: Array = np.append(places, -1)[self.codes]
+        """The codes that the rows have among other values, in any letter case if need be."""
+        places = pc.index_in(self.values, values)
+        if places.null_count:
+            places = pc.coalesce(places, pc.index_in(*map(pc.utf8_lower, (self.values, values))))
+        recoded: Array = np.append(places.fill_null(-1).to_numpy(), -1)[self.codes]
         return recoded
 
     def take(self, rows: Array) -> "Coded":
@@ -95,7 +97,7 @@ def from_table(
 
     def text(name: str) -> pa.Array:
         try:
-            return column(name).cast(pa.string())
+            return as_text(column(name))
         except pa.ArrowException:
             raise InputError(
                 f"the column {name!r} holds {column(name).type}, which is neither numbers nor "
@@ -116,6 +118,22 @@ def from_table(
     return Cells(numbers, text, position, pa.concat_arrays(unread.values()), slots, decimal)
 
 
+def as_text(cells: pa.Array) -> pa.Array:
+    """As a CSV file would most likely have them."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if cells.type == pa.bool_():
+        return pc.if_else(cells, "True", "False")
+    text = cells.cast(pa.string())
+    if pa.types.is_floating(cells.type):
+        is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**62))
+        wholes = pc.if_else(is_whole, cells, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(wholes.cast(pa.string()), text)
+    if pa.types.is_timestamp(cells.type):
+        return pc.replace_substring_regex(text, r"(?: 00:00:00)?\.0+$| 00:00:00$", "")
+    return text
+
+
 def holds_numbers(kind: pa.DataType) -> bool:
     return bool(
         pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
@@ -129,7 +147,9 @@ def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -
         request.numeric,
         numbers,
         {name: _coded(cells.text(name)) for name in request.nominal},
-        None if request.label is None else _coded(cells.text(request.label)),
+        None
+        if request.label is None
+        else _coded(cells.text(request.label), request.label_is_number),
         csv_lines(list(map(cells.text, request.verbatim))) if request.verbatim else None,
         new_columns=cells.new_columns,
     )
@@ -188,11 +208,13 @@ def canonical(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(trimmed, r"^(?:\+|(-))?(\d+)(?:\.0*)?$", r"\1\2")
 
 
-def _coded(cells: pa.Array) -> Coded:
+def _coded(cells: pa.Array, are_numbers: bool = False) -> Coded:
     raw = cells.dictionary_encode()
     values = canonical(raw.dictionary)
-    present = values.filter(
-        pc.invert(pc.is_in(values, pa.array((*NO_VALUE, "nan", "NaN"))))
-    ).unique()
-    codes = Coded(values, raw.indices.fill_null(-1).to_numpy()).under(present)
-    return Coded(present, codes.astype(np.int32))
+    if are_numbers:
+        is_missing = pc.is_in(pc.ascii_lower(values), pa.array(NO_NUMBER))
+    else:
+        is_missing = pc.is_in(values, pa.array((*NO_VALUE, "nan", "NaN")))
+    present = pc.if_else(is_missing, None, values).dictionary_encode()
+    codes = present.indices.take(raw.indices).fill_null(-1)
+    return Coded(present.dictionary, codes.to_numpy())

@@ -25,10 +25,16 @@ class Parquet(Reader):
         self.names = list(self.dialect.columns or schema.names)
         if len(self.names) != len(schema):
             raise InputError(f"{self.file} has {len(schema)} columns, not {len(self.names)}")
-        for name, kind in zip(self.names, schema.types, strict=True):
-            if cells.holds_numbers(kind) or kind == pa.null():
+        described = (schema.pandas_metadata or {}).get("columns", [])
+        categories = {
+            c.get("field_name") for c in described if c.get("pandas_type") == "categorical"
+        }
+        for name, field in zip(self.names, schema, strict=True):
+            if field.name.startswith("__index_level_"):
+                self.row_numbers.add(name)
+            if cells.holds_numbers(field.type) and field.name not in categories:
                 self.numeric.add(name)
-            else:
+            elif field.type != pa.null():
                 self.nominal[name] = []
 
     def batches(self, request: Request) -> Iterator[Cells]:

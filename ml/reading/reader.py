@@ -15,6 +15,8 @@ class Reader(abc.ABC):
     label       the column that its format takes for the label
     numeric     the columns that it declares to be numeric
     nominal     those that it declares to be nominal, with their values if it lists them
+    row_numbers those that only number its rows
+    decimal     once batches are being read, the decimal mark as a `Request` has it
     """
 
     is_glancing = False  # at a few rows, for which no fast path would pay
@@ -26,6 +28,8 @@ class Reader(abc.ABC):
         self.label: str | None = None
         self.numeric: set[str] = set()
         self.nominal: dict[str, list[str]] = {}
+        self.row_numbers: set[str] = set()
+        self.decimal: str | None = None
         self._read_head()
 
     @abc.abstractmethod

@@ -22,7 +22,7 @@ class Dialect(Struct, frozen=True):
     decimal: str | None = None
 
     def __post_init__(self) -> None:
-        Csv(self.separator)
+        Csv(self.separator, skip=self.skip_lines)
         if self.format not in (None, *FORMATS):
             raise UsageError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.decimal not in (None, ".", ","):
@@ -37,6 +37,8 @@ class Request(Struct, frozen=True):
     verbatim: tuple[str, ...] = ()  # wanted as a line of CSV
     guessed: frozenset[str] = frozenset()  # text in these is news; in other numeric ones, an error
     optional: str | None = None  # the label, where it is not wanted and so may be absent
+    label_is_number: bool = False  # and so NA is no class
+    decimal: str | None = None  # the mark of the table's other files; "?" if they leave it open
 
     @property
     def as_text(self) -> tuple[str, ...]:
@@ -47,26 +49,26 @@ def _folded(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def find(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:
-    """The places of those names that are there. Letter case counts only if it must."""
-    exact = {name: place for place, name in enumerate(names)}
-    loose: dict[str, int] | None = None
-    found = {}
-    for name in wanted:
-        if name in exact:
-            found[name] = exact[name]
-        elif _folded(name) in (loose := loose or {_folded(n): p for n, p in exact.items()}):
-            found[name] = loose[_folded(name)]
+def find(wanted: Iterable[str], names: Sequence[str], known: Iterable[str] = ()) -> dict[str, int]:
+    """The places of those names that are there. A name of `known` stands only for itself, and
+    any other may be in another letter case.
+    """
+    exact, wanted = {name: place for place, name in enumerate(names)}, list(wanted)
+    found = {name: exact[name] for name in wanted if name in exact}
+    if absent := [name for name in wanted if name not in found]:
+        taken = {*wanted, *known}
+        loose = {_folded(name): place for name, place in exact.items() if name not in taken}
+        found |= {name: loose.pop(_folded(name)) for name in absent if _folded(name) in loose}
     return found
 
 
 def locate(request: Request, names: Sequence[str], file: str) -> dict[str, int]:
     wanted = dict.fromkeys((*request.numeric, *request.as_text))
-    found = find(wanted, names)
+    found = find(wanted, names, request.names)
     if absent := [name for name in wanted if name not in found]:
         raise InputError(
-            f"{file} has no column named {listed(absent)}; it has {listed(names)}. "
-            "Add them, or give its columns their names with --columns"
+            f"{file} has no column named {listed(absent)}; it has {listed(names)}. Add them, "
+            "name its columns with --columns, or pass --no-header if those are no names"
         )
     return found
 

@@ -96,3 +96,39 @@ def test_labels_come_back_in_their_own_type(classes):
     frame = pd.DataFrame({"label": [0.0, 0.1, 5, 5.1], "c": list("aabb")})
     ml.NaiveBayes().fit(frame, np.repeat(classes, 2)).save("model")
     assert repr(ml.load("model").predict(frame[["c", "label"]])[1:3].tolist()) == repr(classes)
+
+
+@pytest.mark.parametrize("block_size", [2, None])
+@pytest.mark.parametrize(
+    "training, text",
+    [
+        ("a,b,y\n1,1,p\n1,2,p\n9,9,q\n", "a,b\n,\n9,9\n\n,\n1,1\n"),
+        ("a,b,y\n1,1,p\n1,2,p\n9,9,q\n", "\t\n9\t9\n?\t?\n1\t1\n"),
+        ("a,y\n1,p\n2,p\n9,q\n", "a\n\n9\n\n1\n"),
+        (
+            "home city,y\nNew York,p\nNew York,p\nLos Angeles,q\n",
+            "home city\n?\nLos Angeles\n\nnew york",
+        ),
+    ],
+)
+def test_every_row_gets_a_prediction(training, text, block_size):
+    model = ml.NaiveBayes(alpha=0.1).fit(write("in", training), "y", runner="inline")
+    found = model.predict(write("new", text), runner="inline", block_size=block_size)
+    assert found.tolist() == list("pqpp")
+    with pytest.raises(minimr.UsageError, match="line up"):
+        model.predict("new", skip_bad=1)
+
+
+def test_an_unseen_value_is_warned_of_and_codes_stay_text():
+    model = ml.NaiveBayes().fit(np.array([["01"], ["02"], ["02"], ["x"], ["x"]]), list("abbaa"))
+    assert model.predict(np.array([["02"]])) == ["b"]
+    with pytest.warns(UserWarning, match="1 values of 'column_1' not seen"):
+        model.predict([["03"]])
+
+
+@pytest.mark.parametrize("classes", [[False, True], ["1", "2"]])
+def test_a_frame_with_its_label_in_it(classes):
+    frame = pd.DataFrame({"x": [0, 0.1, 5, 5.1], "y": np.repeat(classes, 2)})
+    model = ml.NaiveBayes().fit(frame, label="y")
+    assert model.score(frame[["x"]], frame.y) == model.score(frame) == 1
+    assert ml.evaluate(model, frame.assign(other=frame.y[::-1].values), label="other").accuracy == 0

@@ -96,7 +96,7 @@ def test_values_that_look_alike():
 
 def test_an_unclear_comma_is_asked_about():
     write("in", "n;y\n1,234;a\n5;b\n")
-    with pytest.raises(minimr.InputError, match=r"'1,234' may mark decimals or thousands"):
+    with pytest.raises(minimr.InputError, match=r"'1,234' may stand for decimals or thousands"):
         rows_of(dataset("in", "y"))
     assert rows_of(dataset("in", "y", decimal=","))[0] == [1.234, "a"]
     assert rows_of(dataset("in", "y", decimal="."))[0] == [1234, "a"]
@@ -185,3 +185,69 @@ def test_the_compiled_parser_gives_the_floats_that_python_does(pairs, end):
         )
     assert min(counts) >= 0
     assert repr(found) == repr([[*(float(c) if c else None for c in pair), "k"] for pair in pairs])
+
+
+@pytest.mark.parametrize("header", ["2019,2020,2021,y", "2021,2020,2019,y"])
+def test_names_that_are_numbers(header):
+    schema = dataset(write("in", "2019,2020,2021,y\n1,2,3,a\n4,5,6,b\n"), "y").schema
+    assert (schema.rows, schema.classes) == (2, ("a", "b"))
+    row = header.replace("202", "").replace("201", "").replace("y", "a")
+    assert rows_of(dataset(write("test", f"{header}\n{row}\n")), schema=schema) == [[9, 0, 1, "a"]]
+
+
+def test_a_frames_index_is_no_feature_and_its_categories_stay_nominal():
+    frame = pd.DataFrame(
+        {"zip": pd.Categorical([10001, 94110, 10001]), "y": list("aba")}, [5, 1, 2]
+    )
+    frame.to_parquet("in.parquet")
+    frame.to_csv("in.csv")
+    assert rows_of(dataset(frame, "y")) == rows_of(dataset("in.parquet", "y"))
+    assert rows_of(dataset(frame, "y"))[1] == ["94110", "b"]
+    assert rows_of(dataset("in.csv", "y"))[1] == [94110, "b"]
+
+
+def test_a_frame_matches_its_own_csv():
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"])
+    columns = {"flag": [True, False], "day": days, "band": pd.cut([1, 9], 2), "mixed": [pd.NA, "x"]}
+    frame = pd.DataFrame(columns | {"id": [10.0**15, 2.0], "y": [False, True]})
+    frame.to_csv("in", index=False)
+    schema = dataset("in", "y", nominal="id").schema
+    assert rows_of(dataset(frame), schema=schema) == rows_of(dataset("in"), schema=schema)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["x;z;y\n0,5;1.100;a\n", "x;z;y\n1;1.100;b\n"],
+        ["x;z;y\n1;1.100;b\n", "x;z;y\n0,5;1.100;a\n"],
+        ["x;y\n" + "1;a\n" * 60 + "0,5;b\n"],
+    ],
+    ids=range(3),
+)
+def test_a_decimal_mark_that_is_not_settled_for_all_rows(files):
+    paths = [write(f"in{n}", text) for n, text in enumerate(files)]
+    with pytest.raises(minimr.InputError, match="--decimal"):
+        rows_of(dataset(paths, "y"))
+    assert rows_of(dataset(paths, "y", decimal=","))[0][-2] in (1100, 1)
+
+
+@pytest.mark.parametrize("row", ["2,red,yes {5}", "{0 2,2 no} {5}"])
+def test_an_arff_weight_is_never_part_of_a_class(row):
+    assert rows_of(dataset(write("in", ARFF + "{0 9,2 no}  % c\n{0 9,2 no}%\n")))[1] == [
+        9,
+        "red",
+        "no",
+    ]
+    with pytest.raises(minimr.InputError, match="weight"):
+        rows_of(dataset(write("in", ARFF + row)))
+
+
+def test_na_is_no_class_among_numbers():
+    assert dataset(write("in", "a,y\n1,0\n2,1\n3,NA\n"), "y").schema.classes == ("0", "1")
+    assert dataset(write("in", "a,y\n1,EU\n3,NA\n"), "y").schema.classes == ("EU", "NA")
+
+
+def test_the_label_never_stands_in_for_a_feature():
+    schema = dataset(write("in", "Y,n,y\n1,1,0\n2,1,1\n"), "y").schema
+    with pytest.raises(minimr.InputError, match="no column named 'Y'"):
+        rows_of(dataset(write("test", "n,y\n1,0\n")), schema=schema)
