@@ -17,7 +17,7 @@ class Sender:
         self._stream = stream
         self._lock = threading.Lock()
 
-    def send(self, message: msgspec.Struct) -> None:
+    def send(self, message: object) -> None:
         body = msgspec.msgpack.encode(message)
         with self._lock:
             self._stream.write(_LENGTH.pack(len(body)))
@@ -26,13 +26,17 @@ class Sender:
 
 
 def receive(stream: IO[bytes], schema: Any) -> Iterator[Any]:
-    """Yield messages of the given type until the stream ends.
-
-    A message that the sender's death cut short is dropped.
-    """
+    """Yield messages of the given type until the stream ends."""
     decoder = msgspec.msgpack.Decoder(schema)
-    while len(header := stream.read(_LENGTH.size)) == _LENGTH.size:
-        (length,) = _LENGTH.unpack(header)
-        if len(body := stream.read(length)) < length:
-            return
+    while (body := read_frame(stream)) is not None:
         yield decoder.decode(body)
+
+
+def read_frame(stream: IO[bytes], limit_bytes: int | None = None) -> bytes | None:
+    """None at the stream's end, and for a message that the sender's death cut short."""
+    if len(header := stream.read(_LENGTH.size)) < _LENGTH.size:
+        return None
+    (length,) = _LENGTH.unpack(header)
+    if limit_bytes is not None and length > limit_bytes:
+        raise ConnectionError(f"a message of {length:,} bytes is over the limit")
+    return body if len(body := stream.read(length)) == length else None

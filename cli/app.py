@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import minimr
-from minimr.cli import jobs, learning
+from minimr.cli import clusters, files, jobs, learning
 
 app = typer.Typer(
     help="MapReduce in Python, on every core, for data larger than memory.",
@@ -21,6 +21,8 @@ app.command()(learning.evaluate)
 app.command()(learning.predict)
 app.command()(learning.stratify)
 app.command()(learning.inspect)
+app.add_typer(files.app, name="fs")
+app.add_typer(clusters.app, name="cluster")
 
 
 def _show_version(asked: bool) -> None:

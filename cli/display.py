@@ -1,9 +1,13 @@
 """Progress and summaries, on standard error. They are plain when that is no terminal."""
 
 import contextlib
+import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any
+
+import msgspec
 
 import minimr
 
@@ -75,6 +79,54 @@ class _Plain:
                 f"{self._title}: {now.bytes_done / now.bytes:.0%}, {now.tasks_done}/{now.tasks} "
                 f"tasks, {size(rate)}/s, {(now.bytes - now.bytes_done) / rate:.0f} s left"
             )
+
+
+@contextlib.contextmanager
+def transfer(total: int | None, quiet: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each further count of bytes."""
+    if quiet or not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(), bars.DownloadColumn(binary_units=True), bars.TransferSpeedColumn()
+    options: dict[str, Any] = {"refresh_per_second": 5, "redirect_stdout": False}
+    with bars.Progress(
+        *columns, bars.TimeRemainingColumn(), console=Console(stderr=True), **options
+    ) as bar:
+        row = bar.add_task("", total=total)
+        yield lambda count: bar.advance(row, count)
+
+
+def legible(text: str) -> str:
+    """A name as one line of text, with nothing in it that a terminal would obey."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def as_json(report: object) -> None:
+    print(json.dumps(msgspec.to_builtins(report)))
+
+
+def table(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> None:
+    """The first `left` columns are text, and the rest are numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def literal(cell: str) -> Text:  # and so not markup
+        return Text(legible(cell))
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, title in enumerate(header):
+        grid.add_column(
+            literal(title), justify="left" if number < left else "right", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*map(literal, row))
+    console = Console(file=file, width=None if file.isatty() else 120)
+    console.print(grid, "")
 
 
 def summary(result: minimr.Result, output: str | None) -> None:

@@ -155,7 +155,7 @@ def _report(
     from minimr.cli import reports
 
     if as_json is not None:
-        reports.as_json(as_json | (found.to_dict() if found else {}))
+        display.as_json(as_json | (found.to_dict() if found else {}))
     elif found:
         reports.evaluation(found)
     if plot and found:
@@ -287,7 +287,7 @@ def inspect(model: ModelFile, as_json: Json = False) -> None:
     found = ml.inspect(model)
     if as_json:
         names = "minimr_model", "kind", "learner", "parts", "classes", "schema"
-        reports.as_json({name: getattr(found, name) for name in names})
+        display.as_json({name: getattr(found, name) for name in names})
         return
     code = f"{display.counted(found.parts, 'part')} that can run code" if found.parts else "no code"
     print(f"{found.learner!r}, in version {found.minimr_model} of the format, with {code}")

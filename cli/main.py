@@ -9,6 +9,7 @@ import sys
 from types import FrameType
 
 import minimr
+from blockstore.errors import explained
 
 
 def _exit_tidily(number: int, frame: FrameType | None) -> None:
@@ -23,7 +24,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name, in an ASCII locale
     try:
         # A worker takes about as long to start as the command line takes to load and parse.
-        with contextlib.closing(minimr.Cluster()) as cluster:
+        runs_no_job = sys.argv[1:2] in (["fs"], ["cluster"], ["inspect"])
+        with (
+            contextlib.nullcontext()
+            if runs_no_job
+            else contextlib.closing(minimr.Cluster()) as cluster
+        ):
             from minimr.cli.app import app
 
             app(prog_name="minimr", obj=cluster)
@@ -33,7 +39,7 @@ def main() -> None:
         print(f"minimr: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, minimr.UsageError) else 1)
     except OSError as error:
-        print(f"minimr: {error}", file=sys.stderr)
+        print(f"minimr: {explained(error)}", file=sys.stderr)
         # Standard output may be the cause, and would fail again when it is flushed at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -1,12 +1,9 @@
 """Schemas and evaluations, as tables for people and as JSON for programs."""
 
 import itertools
-import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
-
-import msgspec
+from collections.abc import Iterator
+from typing import IO
 
 from minimr.cli import display
 from minimr.ml import Column, Evaluation, Schema
@@ -15,34 +12,9 @@ _MAX_LISTED = 40  # columns or classes
 _MAX_CONFUSION = 12  # classes
 
 
-def as_json(report: dict[str, Any]) -> None:
-    print(json.dumps(msgspec.to_builtins(report)))
-
-
-def _table(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> None:
-    """The first `left` columns are text, and the rest are numbers."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    def literal(cell: str) -> Text:  # neither markup nor an escape sequence
-        return Text(cell if cell.isprintable() else repr(cell)[1:-1])
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for number, title in enumerate(header):
-        table.add_column(
-            literal(title), justify="left" if number < left else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(literal, row))
-    console = Console(file=file, width=None if file.isatty() else 120)
-    console.print(table, "")
-
-
 def schema(found: Schema, file: IO[str] = sys.stderr) -> None:
     print(f"{found.rows:,} rows, {display.counted(len(found.features), 'feature')}\n", file=file)
-    _table(file, ["Column", "Type", "Holds", "Missing"], _column_rows(found), left=3)
+    display.table(file, ["Column", "Type", "Holds", "Missing"], _column_rows(found), left=3)
 
 
 def _column_rows(found: Schema) -> Iterator[list[str]]:
@@ -106,7 +78,7 @@ def evaluation(found: Evaluation) -> None:
         print(f"The {_MAX_LISTED} largest of {len(scores):,} classes; --json has them all.\n")
         scores = sorted(scores, key=lambda one: -one.rows)[:_MAX_LISTED]
     rows = ([one.name, f"{one.rows:,}", *map(_ratio, one[2:])] for one in scores)
-    _table(sys.stdout, ["Class", "Rows", "Precision", "Recall", "F1", "AUC"], rows, left=1)
+    display.table(sys.stdout, ["Class", "Rows", "Precision", "Recall", "F1", "AUC"], rows, left=1)
     _confusion(found)
 
 
@@ -114,12 +86,12 @@ def _confusion(found: Evaluation) -> None:
     names, counts = found.classes, found.confusion
     if len(names) <= _MAX_CONFUSION:
         rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, counts, strict=True)]
-        _table(sys.stdout, ["Actual \\ predicted", *names], rows, left=1)
+        display.table(sys.stdout, ["Actual \\ predicted", *names], rows, left=1)
     elif errors := [
         (-counts[a, p], a, p) for a, p in zip(*counts.nonzero(), strict=True) if a != p
     ]:
         rows = [[names[a], names[p], f"{-count:,}"] for count, a, p in sorted(errors)[:10]]
-        _table(sys.stdout, ["Commonest errors: actual", "Predicted", "Rows"], rows, left=2)
+        display.table(sys.stdout, ["Commonest errors: actual", "Predicted", "Rows"], rows, left=2)
 
 
 def _ratio(number: float | None) -> str:

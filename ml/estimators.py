@@ -30,7 +30,7 @@ def _is_stored(data: Any) -> bool:
 
 def _holds_text(frame: Any, label: Column) -> bool:
     names = frames.column_names(frame) or []
-    cells = np.asarray(frame[label.name]) if label.name in names else []
+    cells: Any = np.asarray(frame[label.name]) if label.name in names else []
     return any(isinstance(cell, str) for cell in cells[:100])
 
 

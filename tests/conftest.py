@@ -3,6 +3,7 @@ import functools
 import pytest
 from hypothesis import HealthCheck, settings
 
+import blockstore
 import minimr
 
 settings.register_profile(
@@ -39,3 +40,10 @@ def cluster(private_folders):
 def run(cluster):
     """`minimr.run` on real worker processes."""
     return functools.partial(minimr.run, cluster=cluster)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """An embedded store of this test's own, which bs:/// names."""
+    monkeypatch.setenv("MINIMR_HOME", str(tmp_path / "home"))
+    return blockstore.connect()

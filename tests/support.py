@@ -147,3 +147,24 @@ def write_table(name, x, y):
     header = ",".join([*(f"x{n}" for n in range(len(x[0]))), "y"])
     lines = (",".join(map(str, [*row, label])) for row, label in zip(x, y, strict=True))
     return write(name, "\n".join([header, *lines, ""]))
+
+
+def put(store, path, content, **options):
+    with store.create(path, **options) as file:
+        file.write(content)
+
+
+def contents(store, path="/"):
+    """Each file's bytes, and None for each folder."""
+    found = (entry for entry in store.walk(path) if entry.path != "/")
+    return {e.path: None if e.is_folder else store.open(e.path).read() for e in found}
+
+
+def noise(size, seed=0):
+    return np.random.default_rng(seed).bytes(size)
+
+
+def flip(path, offset):
+    data = bytearray(Path(path).read_bytes())
+    data[offset] ^= 0x10
+    Path(path).write_bytes(data)

@@ -13,6 +13,8 @@ from typing import IO, Any
 
 from msgspec import Struct
 
+import blockstore
+from blockstore import paths
 from minimr.errors import InputError
 
 STANDARD_INPUT = "-"
@@ -31,10 +33,21 @@ _COMPRESSIONS = {
 _DRIVER_ONLY_PROTOCOLS = {"memory"}
 
 
+class Blocks(Struct, frozen=True):
+    """How a file lies in a store."""
+
+    size: int
+    hosts: list[tuple[str, ...]]  # of each block
+
+    def hosts_at(self, offset: int) -> tuple[str, ...]:
+        return self.hosts[offset // self.size] if self.size and self.hosts else ()
+
+
 class File(Struct, frozen=True):
     name: str  # as the user would write it: what mappers and messages see
     location: str  # an absolute path or a URL, which any worker can open
     size: int
+    blocks: Blocks | None = None
 
     @property
     def compression(self) -> str | None:
@@ -48,7 +61,10 @@ def is_url(path: str) -> bool:
 @contextlib.contextmanager
 def open_location(location: str) -> Iterator[IO[bytes]]:
     opener: Any = open
-    if is_url(location):
+    if location.startswith(paths.SCHEME):
+        store, location = paths.split_url(location)
+        opener = lambda path, mode: blockstore.connect(store).open(path)  # noqa: E731
+    elif is_url(location):
         import fsspec
 
         system, location = fsspec.url_to_fs(location)
@@ -143,8 +159,18 @@ def _remote(url: str, spool: Path) -> Iterator[File]:
         if details["size"] is None or prefix.partition("://")[0] in _DRIVER_ONLY_PROTOCOLS:
             with system.open(path, "rb") as stream:
                 yield _spooled(name, stream, spool)
+        elif name.startswith(paths.SCHEME):
+            yield _stored(name)
         else:
             yield File(name, name, details["size"])
+
+
+def _stored(url: str) -> File:
+    store, path = paths.split_url(url)
+    found = blockstore.connect(store).locate(path)
+    hosts = [tuple({found.nodes[node].host: 0 for node in nodes}) for nodes in found.holders]
+    assert found.entry.layout is not None
+    return File(url, url, found.entry.size, Blocks(found.entry.layout.block_size, hosts))
 
 
 def _spooled(name: str, stream: IO[bytes], spool: Path) -> File:

@@ -1,11 +1,13 @@
 """Cutting input into tasks. Nothing here may depend on the machine or the number of workers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from minimr.errors import UsageError
-from minimr.inputs.listing import File
+from minimr.inputs.listing import Blocks, File
 from minimr.settings import KB, MB
 
 MAX_SPLITS = 200_000
@@ -22,6 +24,7 @@ class Chunk(Struct, frozen=True):
     end: int | None = None  # None: to the end of the file
     start_is_exact: bool = False  # a record is known to start there
     upstream: int | None = None  # the earlier stage's task that wrote this file
+    hosts: tuple[str, ...] = ()  # those that hold its first block
 
 
 Split = tuple[Chunk, ...]
@@ -49,21 +52,35 @@ def cut(files: Sequence[Chunk], block_size: int, can_split: Callable[[File], boo
     splits: list[list[Chunk]] = []
     room = 0
     for whole in files:
-        file = whole.file
+        # Each task gets the hosts of its own block, and not a list of them all.
+        file, blocks = replace(whole.file, blocks=None), whole.file.blocks or Blocks(0, [])
         if file.size > block_size and can_split(file):
-            if len(splits) + file.size // block_size > MAX_SPLITS:
+            starts = list(islice(_starts(file.size, block_size, blocks.size), MAX_SPLITS + 1))
+            if len(splits) + len(starts) > MAX_SPLITS:
                 raise UsageError(
                     f"blocks of {block_size:,} bytes would make over {MAX_SPLITS:,} tasks; "
                     "raise the block size"
                 )
-            for start in range(0, file.size, block_size):
-                end = start + block_size if start + block_size < file.size else None
-                splits.append([Chunk(file, start, end, upstream=whole.upstream)])
+            for start, end in zip(starts, [*starts[1:], None], strict=True):
+                splits.append(
+                    [Chunk(file, start, end, False, whole.upstream, blocks.hosts_at(start))]
+                )
             room = 0
         else:
             if (needed := weight([file])) > room:
                 splits.append([])
                 room = block_size
-            splits[-1].append(whole)
+            splits[-1].append(replace(whole, file=file, hosts=blocks.hosts_at(0)))
             room -= needed
     return list(map(tuple, splits))
+
+
+def _starts(size: int, split_size: int, stored_size: int) -> Iterator[int]:
+    """In a store, a split is an equal share of one block, or some whole blocks."""
+    if not 0 < stored_size < size:
+        return iter(range(0, size, split_size))
+    if stored_size <= split_size:
+        return iter(range(0, size, split_size // stored_size * stored_size))
+    step = -(-stored_size // -(-stored_size // split_size))
+    blocks = range(0, size, stored_size)
+    return (at for block in blocks for at in range(block, min(size, block + stored_size), step))

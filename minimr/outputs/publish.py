@@ -7,9 +7,13 @@ nothing else.
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+import blockstore
+from blockstore import paths
+from blockstore.disk import Disk
 from minimr.errors import OutputError
 from minimr.inputs.listing import SUCCESS_FILE, File, is_url
 from minimr.scratch import Scratch
@@ -33,6 +37,31 @@ def _manifest(files: Mapping[str, Path], format: str) -> bytes:
     return json.dumps({"minimr": MANIFEST_VERSION, "format": format, "files": sizes}).encode()
 
 
+def _check_replaceable(
+    name: str, sizes: Mapping[str, int], read_manifest: Callable[[], bytes], overwrite: bool
+) -> None:
+    """`sizes` has all that the folder holds, with -1 for what is not a plain file."""
+    if sizes and not overwrite:
+        raise OutputError(
+            f"the output {name} exists; pass --overwrite (overwrite=True) to replace it"
+        )
+    try:
+        manifest = json.loads(read_manifest())
+        ours = dict(manifest["files"]) if manifest["minimr"] == MANIFEST_VERSION else {}
+        ours[SUCCESS_FILE] = sizes[SUCCESS_FILE]
+    except (OSError, ValueError, LookupError, TypeError):
+        ours = {}
+    if foreign := sorted(file for file, size in sizes.items() if ours.get(file) != size):
+        raise OutputError(
+            f"will not replace {name}: minimr did not write {foreign[0]} as it is now"
+        )
+
+
+def _check_spares(name: str, prefix: str, inputs: Iterable[File]) -> None:
+    if any(file.location.startswith(prefix) for file in inputs):
+        raise OutputError(f"the output folder {name} holds the input; choose another")
+
+
 class LocalFolder:
     """Parts are written beside the folder, on its file system, and renamed into place."""
 
@@ -51,9 +80,7 @@ class LocalFolder:
         return self._staging.path
 
     def check_spares(self, inputs: Iterable[File]) -> None:
-        prefix = f"{self._path}{os.sep}"
-        if any(file.location.startswith(prefix) for file in inputs):
-            raise OutputError(f"the output folder {self.name} holds the input; choose another")
+        _check_spares(self.name, f"{self._path}{os.sep}", inputs)
 
     def _check(self) -> None:
         if not self._path.exists():
@@ -62,29 +89,13 @@ class LocalFolder:
             raise OutputError(f"the output {self.name} exists and is not a folder")
         if os.path.ismount(self._path) or self._path == Path.cwd():
             raise OutputError(f"{self.name} cannot be replaced; name a new folder inside it")
-        if not (found := set(os.listdir(self._path))):
-            return
-        if not self._overwrite:
-            raise OutputError(
-                f"the output {self.name} exists; pass --overwrite (overwrite=True) to replace it"
-            )
-        if foreign := sorted(found - self._written_by_minimr()):
-            raise OutputError(
-                f"will not replace {self.name}: minimr did not write {foreign[0]} as it is now"
-            )
-
-    def _written_by_minimr(self) -> set[str]:
-        try:
-            manifest = json.loads((self._path / SUCCESS_FILE).read_bytes())
-            sizes = dict(manifest["files"]) if manifest["minimr"] == MANIFEST_VERSION else {}
-        except (OSError, ValueError, LookupError, TypeError):
-            return set()
-        return {SUCCESS_FILE} | {
-            entry.name
-            for entry in os.scandir(self._path)
-            if entry.is_file(follow_symlinks=False)
-            and entry.stat().st_size == sizes.get(entry.name)
+        entries = os.scandir(self._path)
+        sizes = {
+            e.name: e.stat().st_size if e.is_file(follow_symlinks=False) else -1 for e in entries
         }
+        _check_replaceable(
+            self.name, sizes, (self._path / SUCCESS_FILE).read_bytes, self._overwrite
+        )
 
     def publish(self, files: Mapping[str, Path], format: str) -> str:
         """Returns the folder's absolute path."""
@@ -96,7 +107,7 @@ class LocalFolder:
             for name, path in files.items():
                 path.rename(fresh / name)
             for path in *fresh.iterdir(), fresh:
-                sync(path)  # or a power cut could leave _SUCCESS beside empty parts
+                Disk().sync(path)  # or a power cut could leave _SUCCESS beside empty parts
             self._check()  # it may have appeared, or been added to, while the job ran
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._swap_in(fresh)
@@ -119,12 +130,50 @@ class LocalFolder:
             self._staging.close()
 
 
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+class StoreFolder:
+    """Parts go into a folder that lies outside the store's tree, until one commit attaches it."""
+
+    def __init__(self, url: str, overwrite: bool) -> None:
+        self.name, self._overwrite = url, overwrite
+        with writing(url):
+            name, self._path = paths.split_url(url)
+            self._url, self._store = f"{paths.SCHEME}{name}{self._path}", blockstore.connect(name)
+            self._check()
+            self._store.create_folder(self._path, overwrite=True).abort()  # it can be written
+
+    def _check(self) -> bool:
+        """Returns whether there is a folder to replace."""
+        if (entry := self._store.find(self._path)) is None:
+            return False
+        if not entry.is_folder:
+            raise OutputError(f"the output {self.name} exists and is not a folder")
+        if self._path == "/":
+            raise OutputError(f"{self.name} cannot be replaced; name a new folder inside it")
+        sizes = {e.name: -1 if e.is_folder else e.size for e in self._store.list(self._path)}
+        manifest = self._store.pieces(paths.join(self._path, SUCCESS_FILE))
+        _check_replaceable(self.name, sizes, lambda: b"".join(manifest), self._overwrite)
+        return True
+
+    def check_spares(self, inputs: Iterable[File]) -> None:
+        _check_spares(self.name, f"{self._url}/", inputs)
+
+    def prepare(self, scratch: Scratch, inputs: Iterable[File]) -> Path:
+        self.check_spares(inputs)
+        return scratch.path
+
+    def publish(self, files: Mapping[str, Path], format: str) -> str:
+        store = self._store
+        with writing(self.name), store.create_folder(self._path, overwrite=self._check()) as folder:
+            for name, path in files.items():
+                with path.open("rb") as part, folder.create(name) as stored:
+                    shutil.copyfileobj(part, stored)
+            with folder.create(SUCCESS_FILE) as stored:
+                stored.write(_manifest(files, format))
+            self._check()  # it may have been added to while the parts went in
+        return self._url
+
+    def close(self) -> None:
+        pass
 
 
 class RemoteFolder:
@@ -168,16 +217,18 @@ class RemoteFolder:
         pass
 
 
-Destination = LocalFolder | RemoteFolder
+Destination = LocalFolder | StoreFolder | RemoteFolder
 
 
 def destination(output: str, overwrite: bool) -> Destination:
     """Check an output before any work is done."""
     output = output.removeprefix("file://")
+    if output.startswith(paths.SCHEME):
+        return StoreFolder(output, overwrite)
     return RemoteFolder(output) if is_url(output) else LocalFolder(output, overwrite)
 
 
 def check_output(output: str | os.PathLike[str], overwrite: bool, inputs: Iterable[File]) -> None:
     """For work of several jobs, of which only the last will write the folder."""
-    if isinstance(target := destination(os.fspath(output), overwrite), LocalFolder):
+    if not isinstance(target := destination(os.fspath(output), overwrite), RemoteFolder):
         target.check_spares(inputs)

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from blockstore import paths
+from blockstore.disk import Disk
 from minimr import scratch
 from minimr.errors import OutputError
 from minimr.inputs.listing import File, is_url
-from minimr.outputs.publish import sync, writing
+from minimr.outputs.publish import writing
 from minimr.scratch import Scratch
 
 
@@ -21,7 +23,7 @@ class OutputFile:
     ) -> None:
         self.name, self._overwrite = os.fspath(name).removeprefix("file://"), overwrite
         self._path = Path(os.path.realpath(os.path.expanduser(self.name)))
-        if any(file.location == str(self._path) for file in inputs):
+        if any(file.location in (self.name, str(self._path)) for file in inputs):
             raise OutputError(f"the output {self.name} is also an input; choose another")
         with writing(self.name):
             self._check()
@@ -33,18 +35,19 @@ class OutputFile:
             import fsspec
 
             system, path = fsspec.url_to_fs(self.name)
-            if system.exists(path):
+            exists, is_file = system.exists(path), system.isfile(path)
+            if exists and not self.name.startswith(paths.SCHEME):
                 raise OutputError(
                     f"the output {self.name} exists, and its file system cannot replace it safely"
                 )
-        elif self._path.exists():
-            if not self._path.is_file():
-                raise OutputError(f"the output {self.name} exists and is not a file")
-            if not self._overwrite:
-                raise OutputError(
-                    f"the output {self.name} exists; "
-                    "pass --overwrite (overwrite=True) to replace it"
-                )
+        else:
+            exists, is_file = self._path.exists(), self._path.is_file()
+        if exists and not is_file:
+            raise OutputError(f"the output {self.name} exists and is not a file")
+        if exists and not self._overwrite:
+            raise OutputError(
+                f"the output {self.name} exists; pass --overwrite (overwrite=True) to replace it"
+            )
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -60,7 +63,7 @@ class OutputFile:
                 system, path = fsspec.url_to_fs(self.name)
                 system.put_file(str(draft), path)
                 return
-            sync(draft)
+            Disk().sync(draft)
             if self._path.exists():
                 draft.chmod(self._path.stat().st_mode)
             self._path.parent.mkdir(parents=True, exist_ok=True)

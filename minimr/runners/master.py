@@ -38,7 +38,8 @@ class Master:
 
     def run(self, stage: Stage) -> None:
         self._stages.append(stage)
-        self._handle(scheduler.StageAdded(len(stage.tasks)))
+        hosts = {task.index: task.chunks[0].hosts for task in stage.tasks if task.chunks[0].hosts}
+        self._handle(scheduler.StageAdded(len(stage.tasks), hosts))
         reported = -_REPORT_S
         while unsettled := self._scheduler.unsettled:
             self._host.staff(min(self._workers, unsettled))

@@ -7,11 +7,13 @@ The rules:
 - A task that cannot read an earlier task's output is not charged. The earlier task runs again.
 - If a task runs again and its output has another digest, the whole next stage runs again too,
   since its tasks must all have seen the same input.
+- A worker gets a task whose input is on its host, if one has yet to start, and else the first.
 - An attempt that makes no progress for `timeout` seconds has its worker killed.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -26,10 +28,12 @@ class TaskId(NamedTuple):
 
 class StageAdded(Struct, frozen=True):
     tasks: int
+    hosts: Mapping[int, Sequence[str]] = {}  # where each task's input lies, if that is known
 
 
 class WorkerJoined(Struct, frozen=True):
     worker: int
+    host: str = "localhost"
 
 
 class WorkerLeft(Struct, frozen=True):
@@ -122,6 +126,9 @@ class Scheduler:
         self._stages: list[list[_Task]] = []
         self._unsettled: list[int] = []  # for each stage
         self._waiting: list[TaskId] = []  # a heap, so that tasks start in input order
+        self._near: dict[str, deque[TaskId]] = defaultdict(deque)  # by host
+        self._jumped: set[TaskId] = set()  # started out of turn, and still in the heap
+        self._hosts: dict[int, str] = {}
         self._idle: dict[int, None] = {}
         self._running: dict[int, _Attempt] = {}
         self._events = 0
@@ -142,13 +149,16 @@ class Scheduler:
 
     def _apply(self, event: Event, now: float) -> Iterator[Command]:
         match event:
-            case StageAdded(tasks):
+            case StageAdded(tasks, hosts):
+                for number, holders in hosts.items():
+                    for host in holders:
+                        self._near[host].append(TaskId(len(self._stages), number))
                 self._waiting += [TaskId(len(self._stages), number) for number in range(tasks)]
                 heapq.heapify(self._waiting)
                 self._stages.append([_Task() for _ in range(tasks)])
                 self._unsettled.append(tasks)
-            case WorkerJoined(worker):
-                self._idle[worker] = None
+            case WorkerJoined(worker, host):
+                self._idle[worker], self._hosts[worker] = None, host
             case Progressed(worker) if worker in self._running:
                 self._running[worker].progressed = now
             case Redo(task):
@@ -161,6 +171,7 @@ class Scheduler:
                         yield Kill(worker)
             case WorkerLeft(worker):
                 self._idle.pop(worker, None)
+                self._hosts.pop(worker, None)
                 if worker in self._running:
                     yield from self._end(self._running.pop(worker), event)
             case Succeeded(worker) | Failed(worker) | InputLost(worker) if worker in self._running:
@@ -214,11 +225,22 @@ class Scheduler:
 
     def _launches(self, now: float) -> Iterator[Launch]:
         while self._idle and self._waiting and not any(self._unsettled[: self._waiting[0].stage]):
-            (worker, _), chosen = self._idle.popitem(), heapq.heappop(self._waiting)
+            if (first := self._waiting[0]) in self._jumped:
+                self._jumped.remove(heapq.heappop(self._waiting))
+                continue
+            worker, _ = self._idle.popitem()
+            self._jumped.add(chosen := self._nearest(worker, first))
             task = self._task(chosen)
             self._running[worker] = _Attempt(chosen, self._events, now)
             yield Launch(worker, chosen, task.attempts, task.failures >= self._retries > 0)
             task.attempts += 1
+
+    def _nearest(self, worker: int, first: TaskId) -> TaskId:
+        near = self._near[self._hosts[worker]]
+        while near and self._task(near[0]).attempts:
+            near.popleft()
+        is_due = near and near[0].stage == first.stage and not self._task(first).attempts
+        return near.popleft() if is_due else first
 
     def _task(self, task: TaskId) -> _Task:
         return self._stages[task.stage][task.number]
