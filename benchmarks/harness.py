@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import statistics
 import subprocess
@@ -38,10 +39,11 @@ class Bench:
     def peer(self, program, path):
         return [self.peers_python, HERE / "peers.py", program, path]
 
-    def race(self, commands):
+    def race(self, commands, before_each_round=lambda: None):
         """The median seconds of each named command, run in turn. Its output path is appended."""
         times = {name: [] for name in commands}
         for _ in range(self.repeats):
+            before_each_round()
             for name, command in commands.items():
                 if max(times[name], default=0) < _LONG_S:
                     times[name].append(self.time(name, command))
@@ -52,6 +54,7 @@ class Bench:
         shutil.rmtree(self.output(name), ignore_errors=True)
         self.output(name).unlink(missing_ok=True)
         self.output(name).parent.mkdir(exist_ok=True)
+        os.sync()  # or this run would pay for writing out what the last one left
         started = time.perf_counter()
         process = psutil.Popen([*command, self.output(name)], stderr=subprocess.PIPE, text=True)
         if watch:

@@ -70,3 +70,8 @@ def table(path, scale, seed=0):
 
 def test_table(path, scale):
     table(path, scale, seed=1)
+
+
+def noise(path, scale):
+    """1 GB of random bytes."""
+    path.write_bytes(np.random.default_rng(0).bytes(int(2**30 * scale)))

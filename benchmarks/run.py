@@ -10,9 +10,10 @@ from pathlib import Path
 import engine
 import learning
 import platformdirs
+import store
 from harness import HERE, Bench, row
 
-SUITES = {suite.__name__: suite for suite in engine.SUITES + learning.SUITES}
+SUITES = {suite.__name__: suite for suite in engine.SUITES + learning.SUITES + store.SUITES}
 
 
 def main():

@@ -38,6 +38,11 @@ class Disk:
     def rename(self, old: Path, new: Path) -> None:
         old.replace(new)
 
+    def hurry(self, file: IO[bytes], start: int) -> None:
+        """Have the disk start on what was written from `start` on, so that a sync finds less."""
+        if hasattr(os, "posix_fadvise"):  # pages that are being written out stay in the cache
+            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+
     def sync(self, path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:

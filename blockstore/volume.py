@@ -15,6 +15,7 @@ from blockstore.records import BlockHeader, Chunk
 
 VERSION = 1
 IDENTITY_FILE = "volume.json"
+_HURRY_CHUNKS = 32
 
 
 class _Versioned(msgspec.Struct):
@@ -72,10 +73,13 @@ class Volume:
 
         def written() -> Iterator[Chunk]:
             try:
-                count = 0
+                count = hurried = 0
                 for count, chunk in enumerate(chunks, 1):
                     blockfile.check(header.id, count - 1, chunk)
                     blockfile.write_chunk(file, chunk)
+                    if count % _HURRY_CHUNKS == 0:
+                        self.disk.hurry(file, hurried)
+                        hurried = file.tell()
                     yield chunk
                 if count != blockfile.chunk_count(header.size):
                     raise Damaged("the block was cut short on its way")

@@ -18,6 +18,7 @@ from blockstore.records import Entry
 from minimr.scratch import Scratch
 
 _PIECE_BYTES = 1 << 18
+_HURRY_BYTES = 8 << 20
 
 
 class Item(NamedTuple):
@@ -120,7 +121,7 @@ class Local:
         os.makedirs(path, exist_ok=True)
 
     @contextlib.contextmanager
-    def create(self, path: str, overwrite: bool) -> Iterator[IO[bytes]]:
+    def create(self, path: str, overwrite: bool) -> Iterator[Any]:
         """A file appears whole or not at all."""
         if path == "-":
             yield sys.stdout.buffer
@@ -132,7 +133,7 @@ class Local:
         target.parent.mkdir(parents=True, exist_ok=True)
         self._staging = self._staging or Scratch(target.parent)
         with (draft := self._staging.path / "draft").open("wb") as file:
-            yield file
+            yield _Hurried(file)
         Disk().sync(draft)
         if target.exists():
             if not overwrite:
@@ -143,6 +144,20 @@ class Local:
     def close(self) -> None:
         if self._staging:
             self._staging.close()
+
+
+class _Hurried:
+    """Keeps the disk busy while the rest is being read."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._hurried, self._size = file, 0, 0
+
+    def write(self, data: bytes) -> int:
+        self._size += self._file.write(data)
+        if self._size - self._hurried >= _HURRY_BYTES:
+            Disk().hurry(self._file, self._hurried)
+            self._hurried = self._size
+        return len(data)
 
 
 Place = Stored | Local

@@ -89,9 +89,9 @@ class Groups:
         self.rows_each = -(-(rows + self.copies) // self.count)
 
     def deal(self, places: Array, y: Array) -> tuple[Array, Array, Array]:
-        """For each copy of a row: the row, its group, and a weight. A row's weights sum to 1."""
+        """For each copy of a row: the row, its group, and how many copies it has."""
         sizes = self._sizes[y]
         copies = np.maximum(1, -((places - self._starts[y] - self.count) // sizes))
         rows = np.repeat(np.arange(len(y)), copies)
         laps = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
-        return rows, (places[rows] + laps * sizes[rows]) % self.count, 1 / copies[rows]
+        return rows, (places[rows] + laps * sizes[rows]) % self.count, copies[rows]

@@ -22,6 +22,8 @@ VERSION = 1
 _HEADER = struct.Struct(f"<{len(PAIRS_MAGIC)}sH")
 _TRAILER = struct.Struct("<QQ")  # the index's size and checksum
 _IPC = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_IPC_PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
+_PLAIN_FRAMES = 16  # follow one that lz4 hardly shrank, before it is tried again
 _IPC_READ = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -44,12 +46,19 @@ class Writer:
     def __init__(self, file: IO[bytes], frame_bytes: int, key: bytes | None = None) -> None:
         self._file, self._frame_bytes, self._key = file, frame_bytes, key
         self._frames: list[Frame] = []
-        self.largest_frame_bytes = 0
+        self.largest_frame_bytes = self._plain_frames_left = 0
         file.write(_HEADER.pack(PAIRS_MAGIC, VERSION))
 
     def write(self, pairs: Pairs, partition: int = 0) -> None:
         for piece in pairs.pieces(self._frame_bytes):
-            body, signature = _serialize(piece), b""
+            body, signature = (
+                _serialize(piece, _IPC_PLAIN if self._plain_frames_left else _IPC),
+                b"",
+            )
+            if self._plain_frames_left:
+                self._plain_frames_left -= 1
+            elif len(body) > 0.85 * piece.nbytes:
+                self._plain_frames_left = _PLAIN_FRAMES
             if self._key and values.holds_pickles(piece.values.type):
                 signature = signing.sign(self._key, body)
             checksum = xxhash.xxh3_64_intdigest(body)
@@ -67,13 +76,13 @@ class Writer:
         return digest
 
 
-def _serialize(pairs: Pairs) -> pa.Buffer:
+def _serialize(pairs: Pairs, options: pa.ipc.IpcWriteOptions) -> pa.Buffer:
     columns = {"key": pairs.keys.data, "value": pairs.values}
     if pairs.keys.forms is not None:
         columns["form"] = pairs.keys.forms
     batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema, options=_IPC) as stream:
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
         stream.write_batch(batch)
     return sink.getvalue()
 

@@ -63,7 +63,7 @@ class Bagging:
 
 
 class _Fitting(minimr.Job):
-    """A row travels as the bytes of its features, class and weight."""
+    """A row travels as the bytes of its features, class and number of copies."""
 
     def __init__(self, name: str, learner: Any, library: Library, groups: Groups, seed: int):
         self._name, self._learner, self._library = name, learner, library
@@ -86,13 +86,13 @@ class _Fitting(minimr.Job):
 
     def map_batch(self, path: str, rows: Rows) -> Iterator[tuple[Array, pa.Array]]:
         assert rows.places is not None
-        dealt, groups, weights = self._groups.deal(rows.places, rows.y)
+        dealt, groups, copies = self._groups.deal(rows.places, rows.y)
         step = max(1, (1 << 20) // self._width)  # copies of rare rows may far outnumber the rows
         for start in range(0, len(dealt), step):
             some = slice(start, start + step)
-            table = np.empty((len(dealt[some]), self._width))
+            table = np.empty((len(dealt[some]), self._width), self._library.dtype)
             table[:, :-2] = rows.x[some] if len(dealt) == len(rows) else rows.x[dealt[some]]
-            table[:, -2], table[:, -1] = rows.y[dealt[some]], weights[some]
+            table[:, -2], table[:, -1] = rows.y[dealt[some]], copies[some]
             ends = np.arange(len(table) + 1, dtype=np.int32) * table.strides[0]
             buffers = [None, pa.py_buffer(ends), pa.py_buffer(table)]
             yield groups[some], pa.Array.from_buffers(pa.binary(), len(table), buffers)
@@ -101,8 +101,11 @@ class _Fitting(minimr.Job):
         joined = bytearray()
         while some := b"".join(islice(packed, 256)):
             joined += some
-        table = np.frombuffer(joined).reshape(-1, self._width)
-        rows, weights = Rows(table[:, :-2], table[:, -2].astype(np.int64)), table[:, -1].copy()
+        table = np.frombuffer(joined, self._library.dtype).reshape(-1, self._width)
+        rows, weights = (
+            Rows(table[:, :-2], table[:, -2].astype(np.int64)),
+            1 / table[:, -1].astype(float),
+        )
         seed = int(np.random.default_rng([self._seed, group]).integers(2**31))
         try:
             member = self._library.fit(

@@ -20,6 +20,11 @@ class Library(abc.ABC):
     def __init__(self, schema: Schema, settings: Any = None) -> None:
         self.schema, self.settings = schema, settings
 
+    @property
+    def dtype(self) -> str:
+        """The widest numbers that the members can use."""
+        return "float64"
+
     @abc.abstractmethod
     def fit(self, learner: Any, rows: Rows, weights: Array | None, seed: int) -> bytes: ...
 

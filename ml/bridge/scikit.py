@@ -65,6 +65,10 @@ class Scikit(Library):
         is_single = type(learner).__module__.startswith(_SINGLE_PRECISION)
         return cls(schema, {"fill": fill, "dtype": "float32" if is_single else "float64"})
 
+    @property
+    def dtype(self) -> str:
+        return str(self.settings["dtype"])
+
     def prepare(self, x: Array, order: Any = "C") -> Array:
         """The numeric columns, and then a column of 0 and 1 for each nominal value."""
         is_numeric, fill = self.schema.is_numeric, self.settings["fill"]
@@ -73,7 +77,7 @@ class Scikit(Library):
             numbers = np.where(is_missing, fill, numbers)
         sizes = [min(len(c.values), FEW_VALUES) for c in self.schema.features if c.values]
         start = numbers.shape[1]
-        prepared = np.zeros((len(x), start + sum(sizes)), self.settings["dtype"], order)
+        prepared = np.zeros((len(x), start + sum(sizes)), self.dtype, order)
         prepared[:, :start] = numbers
         for codes, size in zip(x.T[~is_numeric], sizes, strict=True):
             rows = np.flatnonzero(codes < size)
@@ -97,7 +101,7 @@ class Scikit(Library):
             prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
         is_weighted = weights is not None and has_fit_parameter(last, "sample_weight")
         # A tree searches one column at a time.
-        x = self.prepare(rows.x, "F" if self.settings["dtype"] == "float32" else "C")
+        x = self.prepare(rows.x, "F" if self.dtype == "float32" else "C")
         member.fit(x, rows.y, **({f"{prefix}sample_weight": weights} if is_weighted else {}))
         return bytes(cloudpickle.dumps((member, np.unique(rows.y))))
 
