@@ -20,6 +20,7 @@ PAGES = [
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_the_examples_of(page, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("MINIMR_HOME", str(Path("home").absolute()))
     write("books/one.txt", "a rose is a rose\n")
     maker = [sys.executable, ROOT / "examples" / "make_customers.py", "2000"]
     write("customers.csv", subprocess.check_output(maker))
