@@ -71,9 +71,11 @@ def datanode(bench):
     if not shutil.which("weed"):
         raise SystemExit("This needs SeaweedFS on the path: conda-forge has it, as seaweedfs.")
     with _fresh_home(bench) as home, _one_node(home), _seaweed(home) as url:
-        # Told nothing of the content, it tries to compress it, and takes five times as long.
+        # Told nothing of the content, it would try to compress it.
         put = f"curl -fsS -o /dev/null -H 'Content-Type: application/zip' -T {{}} {url}"
         get = f'curl -fsS -o "$0" {url}; sync "$0"'
+        # Its first large upload is several times slower than the rest, and so is left untimed.
+        subprocess.check_call(put.format(bench.input(inputs.noise, suffix=".bin")), shell=True)
         _copies(bench, "One datanode, with TLS and fsync", "bs://one/noise", "SeaweedFS", put, get)
 
 
