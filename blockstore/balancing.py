@@ -40,6 +40,13 @@ def blocks_to_move(replicas: Replicas, member: Member, uncommitted: set[int]) ->
 def rebalance(replicas: Replicas, now: float) -> int:
     """Start some moves, unless some are under way. Returns how many are: 0 once it is done."""
     serving = replicas.serving()
+    for member in serving:  # a move that failed is given up
+        member.giving_up = {
+            block
+            for block in member.giving_up
+            if any(block in other.fetching for other in serving)
+            or len(replicas.staying_copies(block)) >= replicas.wanted.get(block, 0)
+        }
     if moving := sum(len(member.giving_up) for member in serving):
         return moving
     fullness = sum(m.used for m in serving) / max(1, sum(m.used + m.free for m in serving))

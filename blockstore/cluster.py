@@ -45,7 +45,13 @@ class StoreCluster:
         }
         if len(set(self._roots.values())) < len(self.hosts.hosts):
             raise invalid(str(hosts_file), "two hosts have the same folder; give each its own dir")
-        self.namenode_folder = self._roots[self.hosts.hosts[0].name] / "namenode"
+        folders = [root / "namenode" for root in self._roots.values()]
+        self.namenode_folder = next(filter(_has_namespace, folders), folders[0])
+        known = Path(self._own.card().namenode_folder) if self._own.card_file.exists() else None
+        if known and known != self.namenode_folder and _has_namespace(known):
+            cause = f"this name belongs to the cluster whose namenode is in {known}; "
+            cause += "list that folder's host, or choose another name"
+            raise refusal(errno.EEXIST, self.hosts.name, cause)
 
     def folder_of(self, host: Host) -> Path:
         return self._roots[host.name] / "datanode"
@@ -60,9 +66,10 @@ class StoreCluster:
 
     def up(self) -> Status:
         """Start whatever is not running, and wait until it has all joined."""
-        has_namespace = (self.namenode_folder / database.FILE_NAME).exists()
         identities = (volume.read_identity(self.folder_of(host)) for host in self.hosts.hosts)
-        if not has_namespace and any(found and found.cluster for found in identities):
+        if not _has_namespace(self.namenode_folder) and any(
+            found and found.cluster for found in identities
+        ):
             raise Damaged(
                 f"the datanodes hold a store, but {self.namenode_folder} has no namespace for it; "
                 "`minimr cluster restore` brings that back"
@@ -89,9 +96,6 @@ class StoreCluster:
         if not (found := daemon.running(self.namenode_folder)):
             copies = self.hosts.replication or min(_DEFAULT_REPLICATION, len(hosts))
             details = "the namenode", str(self.namenode_folder), self._key()
-            if before and self._answers():
-                cause = "a cluster of this name is running from other folders; choose another name"
-                raise refusal(errno.EEXIST, self.hosts.name, cause)
 
             def start(port: int) -> daemon.Running:
                 listen = hosts[0].address, port
@@ -105,14 +109,11 @@ class StoreCluster:
                 found = start(0)
             if found.address != before:
                 self._stop_datanodes()
-        card = Card(CARD_VERSION, found.address, hosts[0].rack)
+        elif not self._own.key.exists():
+            raise invalid(self.hosts.name, "it runs under another name or key; run `down` first")
+        card = Card(CARD_VERSION, found.address, hosts[0].rack, str(self.namenode_folder))
         Disk().write(self._own.card_file, msgspec.json.encode(card))
         return found.address
-
-    def _answers(self) -> bool:
-        with contextlib.suppress(Unavailable):
-            return bool(self.store.stat("/"))
-        return False
 
     def _start_datanodes(self, hosts: list[Host], namenode: Address) -> None:
         launches = [
@@ -175,6 +176,11 @@ class StoreCluster:
         for host in self.hosts.hosts:
             if host.name == name:
                 daemon.stop(self.folder_of(host))
+        if missing := self.store.status().missing:
+            raise Damaged(
+                f"{name} is given up, but {missing:,} blocks have no sound live copy. Keep its "
+                "disk: --undo takes it back. `minimr fs fsck` names the files"
+            )
 
     def recommission(self, node: str) -> Status:
         self._namenode.recommission(self._named(node))
@@ -202,13 +208,18 @@ class StoreCluster:
             raise invalid(
                 self.hosts.name, "its namenode is running; run `minimr cluster down` first"
             )
+        identities = {h.name: volume.read_identity(self.folder_of(h)) for h in self.hosts.hosts}
+        joined = {name: found for name, found in identities.items() if found and found.cluster}
+        if len({found.cluster for found in joined.values()}) > 1:
+            stores = ", ".join(f"{name} of {found.cluster}" for name, found in joined.items())
+            raise invalid(self.hosts.name, f"its folders are of different stores: {stores}")
         try:
             # They are pointed at no namenode, and are there only to hand over their copies.
             self._start_datanodes(self.hosts.hosts, ("127.0.0.1", 0))
             saved, content = self._newest_backup()
         finally:
             self._stop_datanodes()
-        self._install(content)
+        self._install(content, {found.node for found in joined.values()})
         self.up()
         lost = [health.entry.path for health in self.store.check(read=False) if health.lost]
         return Restoration(saved, self.store.recover(), lost)
@@ -225,7 +236,7 @@ class StoreCluster:
                 return details.saved, content
         raise Damaged("no datanode has a sound copy of the namespace")
 
-    def _install(self, content: bytes) -> None:
+    def _install(self, content: bytes, nodes: set[str]) -> None:
         """What was there is set aside. The new folder takes its place only once it is whole."""
         folder, stamp = self.namenode_folder, time.strftime("%Y%m%d-%H%M%S")
         draft = folder.with_name(f"namenode.new-{stamp}")
@@ -238,12 +249,19 @@ class StoreCluster:
             uploads = Uploads(Namespace(db), self.hosts.store)
             for upload in uploads.under_way():
                 uploads.abort(upload, as_garbage=False)  # it may have been committed since
+            for (node,) in db.run("SELECT id FROM nodes"):
+                if node not in nodes:  # or safe mode would wait for one that is lost
+                    db.run("DELETE FROM nodes WHERE id = ?", node)
             # Beyond any copy that a datanode which is away may come back with.
             db.run("UPDATE store SET generation = generation + (1 << 32)")
         if folder.exists():
             folder.rename(folder.with_name(f"namenode.old-{stamp}"))
         draft.rename(folder)
         Disk().sync(folder.parent)
+
+
+def _has_namespace(folder: Path) -> bool:
+    return (folder / database.FILE_NAME).exists()
 
 
 def _polling(seconds: float) -> Iterator[None]:

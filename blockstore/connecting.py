@@ -26,6 +26,7 @@ class Card(msgspec.Struct, frozen=True):
     minimr_cluster: int
     namenode: Address
     rack: str  # the client's
+    namenode_folder: str
 
 
 class ClusterFolder:

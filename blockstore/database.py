@@ -45,7 +45,7 @@ class Database:
         self.path, self._lock = path, threading.RLock()
         with self._explaining():
             self._sql = sqlite3.connect(
-                path, _BUSY_S, isolation_level=None, check_same_thread=False
+                path, timeout=_BUSY_S, isolation_level=None, check_same_thread=False
             )
             if version := self.one("PRAGMA user_version"):
                 check_version(path, version, VERSION)

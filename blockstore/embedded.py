@@ -7,7 +7,7 @@ from blockstore import database
 from blockstore.blocks import Blocks
 from blockstore.database import Database
 from blockstore.disk import Disk
-from blockstore.errors import invalid
+from blockstore.errors import Damaged, invalid
 from blockstore.names import Names
 from blockstore.records import THIS_HOST, Node, NodeStatus, Status, Timing
 from blockstore.volume import Volume
@@ -35,6 +35,12 @@ class Embedded(Names):
     def _check_replication(self, path: str, copies: int) -> None:
         if copies != 1:
             raise invalid(path, "the embedded store has one disk, and so keeps one copy")
+
+    def _check_held(self, holders: dict[int, list[str]]) -> None:
+        if len(self.volume.sizes(holders)) < len(holders):
+            raise Damaged(
+                "some of the file's blocks have gone from the disk since they were written"
+            )
 
     def _collect_garbage(self) -> None:
         if garbage := [block for (block,) in self.db.run("SELECT block FROM garbage")]:

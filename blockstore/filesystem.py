@@ -4,11 +4,13 @@ A path keeps its store's name, as an S3 path keeps its bucket's: `NAME/path`, or
 embedded store. So one file system serves every store, and cannot take one for another.
 """
 
+import contextlib
 import datetime
 import errno
 import io
 import shutil
 from collections.abc import Iterator
+from glob import has_magic
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -112,21 +114,44 @@ class BlockStoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if maxdepth is not None:
             super().rm(path, recursive, maxdepth)
             return
-        for given in path if isinstance(path, list | tuple) else [path]:
-            for match in reversed([given] if self.exists(given) else self.expand_path(given)):
-                store, within = self.resolve(match)
-                store.delete(within, recursive=recursive)
+        for match in reversed(self.expand_path(path)):
+            store, within = self.resolve(match)
+            store.delete(within, recursive=recursive)
+
+    def expand_path(
+        self, path: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
+    ) -> list[str]:
+        """A name that exists stands for itself, whatever characters it has."""
+        found: set[str] = set()
+        for given in self._strip_protocol(list(path) if _is_several(path) else [path]):
+            if has_magic(given) and self.exists(given):
+                found.update(self.find(given, maxdepth, withdirs=True) if recursive else [given])
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                found.update(super().expand_path([given], recursive, maxdepth, **options))
+        if not found:
+            raise FileNotFoundError(path)
+        return sorted(found)
 
     def mv(self, path1: Any, path2: Any, *arguments: Any, **options: Any) -> None:
-        """Within one store, one file or folder is renamed at once."""
-        if isinstance(path1, str) and isinstance(path2, str) and self.exists(path1):
-            (store, old), (other, new) = self.resolve(path1), self.resolve(path2)
-            if store is other:
-                if old != new and (path2.endswith("/") or self.isdir(path2)):
-                    new = paths.join(new, old.rpartition("/")[2])
-                store.rename(old, new, overwrite=True)
-                return
-        super().mv(path1, path2, *arguments, **options)
+        """By renames, since fsspec's own copy and removal may remove what it has just copied."""
+        if _is_several(path2):
+            moves = list(zip(path1, path2, strict=True))
+        else:
+            is_one = not _is_several(path1) and self.exists(path1)
+            into = not is_one or stringify_path(path2).endswith("/") or self.isdir(path2)
+            folder, sources = self._strip_protocol(path2), self.expand_path(path1)
+            moves = [
+                (old, paths.join(folder, old.rpartition("/")[2]) if into else folder)
+                for old in sources
+                if old != folder
+            ]
+        ends = [(self.resolve(old), self.resolve(new)) for old, new in moves]
+        if any(store is not other for (store, _), (other, _) in ends):
+            raise refusal(errno.EXDEV, str(path2), "it is in another store; copy, and then remove")
+        for store in {store for (store, _), _ in ends}:
+            renames = [(old, new) for (there, old), (_, new) in ends if there is store]
+            store.rename_all(renames, overwrite=True)
 
     def cp_file(self, path1: Any, path2: Any, **options: Any) -> None:
         if self.isdir(path1):
@@ -144,6 +169,10 @@ class BlockStoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         writer = store.create(within, overwrite=mode == "wb", **self._layout)
         writer.commits_on_close = autocommit
         return writer
+
+
+def _is_several(path: Any) -> bool:
+    return isinstance(path, list | tuple)
 
 
 class _Readable(io.BufferedReader):

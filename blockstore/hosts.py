@@ -25,7 +25,7 @@ class Host(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Hosts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The first host also has the namenode."""
+    """The host that is first when the store is made also has the namenode."""
 
     name: str
     hosts: Annotated[list[Host], msgspec.Meta(min_length=1)]

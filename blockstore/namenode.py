@@ -69,6 +69,11 @@ class NameNode(Names):
         if not 1 <= copies <= MAX_REPLICATION:
             raise invalid(path, f"the replication must be from 1 to {MAX_REPLICATION}")
 
+    def _check_held(self, holders: dict[int, list[str]]) -> None:
+        live = {id for id, member in self._replicas.members.items() if member.heard is not None}
+        if any(live.isdisjoint(nodes) for nodes in holders.values()):
+            raise Unavailable("the nodes that held part of the file have died, so it is not kept")
+
     def _collect_garbage(self) -> None:
         """Garbage that this misses is found by the next report of it."""
         for block, since in self.db.run(
@@ -174,7 +179,8 @@ class NameNode(Names):
 
     def _set_state(self, member: Member, state: str) -> None:
         row = member.node.id, msgspec.json.encode(member.node), state
-        self.db.run("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?)", *row)
+        with self.db.transaction():
+            self.db.run("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?)", *row)
         member.state = state
 
     @remote
@@ -204,7 +210,9 @@ class NameNode(Names):
                 if member.state == "serving":
                     self._set_state(member, "leaving")
                     self._replicas.reconsider(member.blocks)
-                under_way = map(self.tree.replication_below, self.uploads.under_way())
+                silent = self.uploads.under_way(silent_for=self.timing.lease)
+                writing = set(self.uploads.under_way()).difference(silent)
+                under_way = map(self.tree.replication_below, writing)
                 uncommitted = {block for blocks in under_way for block in blocks}
                 if left := balancing.blocks_to_move(self._replicas, member, uncommitted):
                     return left

@@ -3,8 +3,10 @@
 import abc
 import contextlib
 import threading
+from collections import Counter
 from collections.abc import Iterator
 
+from blockstore import paths
 from blockstore.database import Database
 from blockstore.errors import invalid
 from blockstore.namespace import Namespace
@@ -37,6 +39,10 @@ class Names(abc.ABC):
 
     @abc.abstractmethod
     def _check_replication(self, path: str, copies: int) -> None: ...
+
+    @abc.abstractmethod
+    def _check_held(self, holders: dict[int, list[str]]) -> None:
+        """A file that cannot be read must not be acknowledged, nor replace one that can."""
 
     @abc.abstractmethod
     def _collect_garbage(self) -> None: ...
@@ -101,9 +107,14 @@ class Names(abc.ABC):
             self.tree.make_folder(path, parents)
 
     @remote
-    def rename(self, old: str, new: str, overwrite: bool) -> None:
-        with self._changing():
-            self.tree.rename(old, new, overwrite)
+    def rename(self, moves: list[tuple[str, str]], overwrite: bool) -> None:
+        moves = [(paths.normal(old), paths.normal(new)) for old, new in moves]
+        uses = Counter(path for move in moves for path in set(move))
+        if twice := [path for path, count in uses.items() if count > 1]:
+            raise invalid(twice[0], "it is the source or target of more than one move")
+        with self._changing(), self.db.transaction():
+            for old, new in moves:
+                self.tree.rename(old, new, overwrite)
 
     @remote
     def delete(self, path: str, recursive: bool) -> None:
@@ -145,6 +156,7 @@ class Names(abc.ABC):
     @remote
     def commit(self, upload: int, sizes: dict[int, int], holders: dict[int, list[str]]) -> None:
         with self._changing():
+            self._check_held(holders)
             self.uploads.commit(upload, sizes)
             self._committed(upload, holders)
 

@@ -4,6 +4,8 @@ import errno
 import time
 from typing import Any
 
+from msgspec.structs import astuple
+
 from blockstore import paths
 from blockstore.database import ROOT, Database, new_id
 from blockstore.errors import invalid, refusal
@@ -67,10 +69,11 @@ class Namespace:
             return Usage(*self.db.run(statement, self.find(path))[0])
 
     def add(self, folder: int | None, name: str | None, layout: Layout | None) -> int:
-        kept = (layout.block_size, layout.replication, layout.compressed) if layout else (None,) * 3
-        row = entry, *_ = new_id(), folder, name, 0, time.time(), *kept
-        self.db.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
-        return int(entry)
+        kept: tuple[Any, ...] = astuple(layout) if layout else (None, None, None)
+        entry = new_id()
+        statement = "INSERT INTO entries VALUES (?, ?, ?, 0, ?, ?, ?, ?)"
+        self.db.run(statement, entry, folder, name, time.time(), *kept)
+        return entry
 
     def make_folders(self, path: str) -> int:
         with self.db.transaction():

@@ -19,6 +19,8 @@ def names_in(path: str) -> list[str]:
         raise invalid(ascii(path), "a path must be valid Unicode") from None
     if size > MAX_PATH_BYTES:
         raise too_long(f"{path[:60]}...")
+    if path.lstrip("/").startswith("bs:/"):
+        raise invalid(path, "expected /PATH within a store; a URL is bs:///PATH or bs://NAME/PATH")
     names = [name for name in path.split("/") if name not in ("", ".")]
     if ".." in names or "\0" in path:
         raise invalid(repr(path), "a path may hold neither .. nor a NUL")

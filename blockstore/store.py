@@ -1,10 +1,11 @@
 """The client of a store."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from blockstore import checking
 from blockstore.blockfile import CHUNK_BYTES
+from blockstore.errors import invalid
 from blockstore.link import Link
 from blockstore.namespace import PAGE
 from blockstore.reading import Reader
@@ -42,7 +43,10 @@ class Store:
         compress: bool = False,
     ) -> Writer:
         """A new file, and any folders above it. They appear when it is closed."""
-        layout = Layout(block_size, -1 if replication == 0 else replication or 0, compress)
+        for number in block_size, 1 if replication is None else replication:
+            if type(number) is not int or number < 1:
+                raise invalid(path, f"block size and replication are whole numbers, not {number!r}")
+        layout = Layout(block_size, replication or 0, bool(compress))
         upload = Upload(self.link, path, layout, overwrite, is_folder=False)
         return Writer(upload, upload.id, upload.path)
 
@@ -82,7 +86,11 @@ class Store:
 
     def rename(self, old: str, new: str, *, overwrite: bool = False) -> None:
         """At once, whatever its size. `overwrite` lets a file replace a file."""
-        self._names.rename(old, new, overwrite)
+        self.rename_all([(old, new)], overwrite=overwrite)
+
+    def rename_all(self, moves: Sequence[tuple[str, str]], *, overwrite: bool = False) -> None:
+        """All of them, or none."""
+        self._names.rename([*moves], overwrite)
 
     def delete(self, path: str, *, recursive: bool = False) -> None:
         self._names.delete(path, recursive)

@@ -5,6 +5,7 @@ import errno
 import io
 import sys
 import threading
+import warnings
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
@@ -122,7 +123,7 @@ class Writer(io.BufferedIOBase):
         self._pieces: list[bytes] = []  # the chunks of the block in hand
         self._partial = bytearray()
         self._size = self._blocks_sent = 0
-        self._handling = sys.exception()
+        self._handling, self._is_dropped = sys.exception(), False
         upload.sizes[file] = None
 
     def writable(self) -> bool:
@@ -172,6 +173,10 @@ class Writer(io.BufferedIOBase):
     def close(self) -> None:
         if self.closed:
             return
+        if self._is_dropped:  # no one ever said that it was complete
+            self.discard()
+            warnings.warn(f"{self.name} was never closed, and so is not kept", stacklevel=1)
+            return
         try:
             # A wrapper, such as a text file, closes this even when the writing has failed.
             if sys.exception() not in (None, self._handling):
@@ -198,6 +203,10 @@ class Writer(io.BufferedIOBase):
     def __exit__(self, kind: object, *details: object) -> None:
         self.discard() if kind else self.close()
 
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """Python calls this just before it closes a text wrapper that was dropped."""
+        self._is_dropped = True
+
     def __del__(self) -> None:
-        if not self.closed:  # whoever dropped it never said that it was complete
-            self.discard()
+        self._is_dropped = True
+        self.close()

@@ -10,10 +10,9 @@ from minimr.cli import display
 from minimr.cli.places import Item, Place, Stored
 
 
-def destinations(sources: Sequence[Place], target: Place, into: bool) -> list[str]:
-    """Sources go into the target if it is a folder, or if `into` says that it is to be one."""
-    is_folder = target.is_folder(target.path)
-    if not (is_folder or into):
+def destinations(sources: Sequence[Place], target: Place, as_typed: str) -> list[str]:
+    """Sources go into the target if it is a folder, or was typed as one."""
+    if not (target.is_folder(target.path) or as_typed.endswith(("/", "/."))):
         if len(sources) > 1 and target.path != "-":
             raise invalid(
                 target.path, "several sources need a folder; end its name with / to make one"
@@ -24,10 +23,12 @@ def destinations(sources: Sequence[Place], target: Place, into: bool) -> list[st
     return [paths.join(target.path, source.path.rpartition("/")[2]) for source in sources]
 
 
-def copy(sources: Sequence[Place], target: Place, into: bool, overwrite: bool, quiet: bool) -> None:
+def copy(
+    sources: Sequence[Place], target: Place, as_typed: str, overwrite: bool, quiet: bool
+) -> None:
     """All is checked before anything is written."""
     plan: list[tuple[Place, Item, str]] = []
-    for source, destination in zip(sources, destinations(sources, target, into), strict=True):
+    for source, destination in zip(sources, destinations(sources, target, as_typed), strict=True):
         is_within = isinstance(source, Stored) and isinstance(target, Stored)
         if is_within and target.url(f"{destination}/").startswith(paths.join(source.url(), "")):  # type: ignore[union-attr]
             raise invalid(source.path, "it cannot be copied onto or into itself")
@@ -36,6 +37,12 @@ def copy(sources: Sequence[Place], target: Place, into: bool, overwrite: bool, q
                 raise refusal(errno.EISDIR, item.path, "it is a folder; getmerge joins its files")
             below = item.path[len(source.path) :].lstrip("/")
             plan.append((source, item, paths.join(destination, below) if below else destination))
+    if isinstance(target, Stored):
+        read = {
+            s.url(item.path) for s, item, _ in plan if isinstance(s, Stored) and not item.is_folder
+        }
+        if both := read.intersection(target.url(path) for _, _, path in plan):
+            raise invalid(both.pop(), "it is both a source and a target")
     _check_clashes(plan, target, overwrite)
     sizes = [item.size for _, item, _ in plan]
     total = None if None in sizes else sum(filter(None, sizes))

@@ -68,7 +68,7 @@ def put(
     sources, target = _ends(ends, "/")
     found = [place for pattern in sources for place in Local.matching(pattern)]
     stored = Stored(target, **_layout(block_size, replication, compress))
-    copying.copy(found, stored, target.endswith("/"), overwrite, quiet)
+    copying.copy(found, stored, target, overwrite, quiet)
 
 
 @app.command()
@@ -78,7 +78,7 @@ def get(ends: Ends, overwrite: Force = False, quiet: Quiet = False) -> None:
     from minimr.cli.places import Local
 
     sources, target = _ends(ends, ".")
-    copying.copy(_stored(sources), Local(target), target.endswith("/"), overwrite, quiet)
+    copying.copy(_stored(sources), Local(target), target, overwrite, quiet)
 
 
 @app.command()
@@ -96,7 +96,7 @@ def cp(
 
     sources, target = _ends(ends)
     stored = Stored(target, **_layout(block_size, replication, compress))
-    copying.copy(_stored(sources), stored, target.endswith("/"), overwrite, quiet)
+    copying.copy(_stored(sources), stored, target, overwrite, quiet)
 
 
 @app.command()
@@ -122,7 +122,7 @@ def getmerge(
 
 @app.command()
 def mv(ends: Ends, overwrite: Force = False) -> None:
-    """Rename files and folders within a store, each at once."""
+    """Rename files and folders within a store, all at once."""
     from minimr.cli import copying
     from minimr.cli.places import Stored
 
@@ -130,11 +130,9 @@ def mv(ends: Ends, overwrite: Force = False) -> None:
     sources, target = _stored(patterns), Stored(name)
     if any(source.name != target.name for source in sources):
         raise invalid(name, "it is in another store; use cp, and then rm")
-    new_paths = copying.destinations(sources, target, name.endswith("/"))
-    if len(set(new_paths)) < len(new_paths):
-        raise invalid(name, "two of the sources have the same name")
-    for source, new in zip(sources, new_paths, strict=True):
-        source.store.rename(source.path, new, overwrite=overwrite)
+    new_paths = copying.destinations(sources, target, name)
+    moves = [(source.path, new) for source, new in zip(sources, new_paths, strict=True)]
+    target.store.rename_all(moves, overwrite=overwrite)
 
 
 @app.command()
@@ -272,20 +270,19 @@ def setrep(
 ) -> None:
     """Set how many copies are kept of files, or of all in folders."""
     for place in _stored(paths):
-        live = sum(node.state == "live" for node in place.store.status().nodes)
-        if wait and copies > live:
-            raise invalid(
-                place.url(), f"{copies} copies need as many live nodes, and there are {live}"
-            )
         place.store.set_replication(place.path, copies)
-        while wait and (
-            short := [
-                h for h in place.store.check(place.path, read=False) if h.lost or h.under_replicated
-            ]
-        ):
-            if lost := next((health for health in short if health.lost), None):
-                raise invalid(place.url(lost.entry.path), "some of its blocks have no live copy")
+        while wait and not _has_its_copies(place, copies):
             time.sleep(0.5)
+
+
+def _has_its_copies(place: "Stored", copies: int) -> bool:
+    """Raises if it never could."""
+    if copies > (live := sum(node.state == "live" for node in place.store.status().nodes)):
+        raise invalid(place.url(), f"{copies} copies are set, and only {live} nodes are live")
+    files = list(place.store.check(place.path, read=False))
+    if lost := next((health for health in files if health.lost), None):
+        raise invalid(place.url(lost.entry.path), "some of its blocks have no live copy")
+    return not any(health.under_replicated for health in files)
 
 
 @app.command()

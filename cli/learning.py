@@ -154,12 +154,12 @@ def _report(
 ) -> None:
     from minimr.cli import reports
 
+    if plot and found:
+        plot.draw(found)
     if as_json is not None:
         display.as_json(as_json | (found.to_dict() if found else {}))
     elif found:
         reports.evaluation(found)
-    if plot and found:
-        plot.draw(found)
 
 
 def _load(path: str, trust: bool, confidence: float | None, all_votes: bool) -> "Model":

@@ -31,8 +31,8 @@ class Stored:
     """A path in a store. One that is no URL is in the embedded store."""
 
     def __init__(self, url: str, **layout: Any) -> None:
-        if "://" in url and not url.startswith(paths.SCHEME):
-            raise invalid(url, "expected a path in a store, such as bs:///data.csv")
+        if not url or ("://" in url and not url.startswith(paths.SCHEME)):
+            raise invalid(url or "''", "expected a path in a store, such as bs:///data.csv")
         self.name, self.path = paths.split_url(url if url.startswith(paths.SCHEME) else f"/{url}")
         self.store, self._layout = blockstore.connect(self.name), layout
 
@@ -48,8 +48,12 @@ class Stored:
         if glob.escape(place.path) != place.path:
             import fsspec
 
-            if found := fsspec.filesystem("bs").glob(place.url()):
-                return [cls(paths.SCHEME + match) for match in found]
+            found = (
+                cls(paths.SCHEME + match) for match in fsspec.filesystem("bs").glob(place.url())
+            )
+            # As in a shell's `rm -r a/**`, the folder itself is not meant.
+            if matches := [match for match in found if paths.join(match.path, "**") != place.path]:
+                return matches
         raise refusal(errno.ENOENT, place.url(), "no such file or folder")
 
     @property
@@ -89,9 +93,9 @@ class Local:
 
     @classmethod
     def matching(cls, pattern: str) -> list["Local"]:
-        if pattern == "-" or os.path.lexists((place := cls(pattern)).path):
+        if pattern == "-" or os.path.lexists(cls(pattern).path):
             return [cls(pattern)]
-        if found := sorted(glob.glob(place.path, recursive=True)):
+        if found := sorted(glob.glob(os.path.expanduser(pattern), recursive=True)):
             return list(map(cls, found))
         raise refusal(errno.ENOENT, pattern, "no such file or folder")
 

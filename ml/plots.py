@@ -34,7 +34,7 @@ class Plot:
             for number, panel in enumerate(panels, 1):
                 panel(figure.add_subplot(1, len(panels), number), found)
             with self._output.open() as file:
-                figure.savefig(file, format=self._format, dpi=120)
+                figure.savefig(file, format=self._format, dpi=120, bbox_inches="tight")
 
 
 def _confusion(axes: Any, found: Evaluation) -> None:

@@ -46,6 +46,8 @@ def test_the_verbs(store):
         ("rm /d", "-r removes it"),
         ("rm -r /", "root cannot"),
         ("cp /d /d/inner", "into itself"),
+        ("put mine bs:/d/typo", "a URL is"),
+        ("mv /d/f /d /d/x/", "into itself"),
         ("cat /d", "it is a folder"),
         ("ls bs://d/f", "no such cluster"),
         ("mkdir /x/y", "no such file"),
@@ -67,3 +69,14 @@ def test_a_damaged_file_is_named_and_never_half_fetched(store):
     assert checked.returncode == fetched.returncode == 1
     assert "bs:///f" in checked.stdout and "fails its checksum" in fetched.stderr
     assert not list(Path("out").iterdir())
+
+
+def test_globs_and_copies_touch_only_what_is_meant(store, monkeypatch):
+    write("run1/x", "wrong"), write("run[1]/x", "outer")
+    monkeypatch.chdir("run[1]")
+    fs("put * /s/s/")
+    put(store, "/s/s/s/x", b"inner")
+    assert "both a source and a target" in command("fs", "cp", "-f", "/s/s", "/").stderr
+    assert fs("cat /s/s/x") == "outer"
+    fs("rm -r /s/**")
+    assert contents(store) == {"/s": None}

@@ -48,6 +48,7 @@ def test_a_value_that_one_class_never_showed_does_not_outvote_the_rest():
     assert fitted("in", "sklearn").predict([[0, 1]]) == [1]
 
 
+@pytest.mark.filterwarnings("ignore:.*not seen in training")
 def test_missing_and_unseen_cells_count_for_nothing():
     write("in", "n,c,same,y\n1,a,5,p\n2,a,5,p\n3,b,5,p\n,b,5,q\n")
     frame = pd.DataFrame({"c": [None, "new"], "n": [None, None], "same": [1e100, 5]})

@@ -24,7 +24,7 @@ def test_the_figures_are_those_of_sklearn(classes, block_size):
     assert found.interval == pytest.approx(tuple(interval))
     _, rows, *ratios, areas = zip(*found.by_class, strict=True)
     np.testing.assert_allclose(
-        [*ratios, rows], metrics.precision_recall_fscore_support(actual, said)
+        [*ratios, rows], metrics.precision_recall_fscore_support(actual, said, average=None)
     )
     expected = [metrics.roc_auc_score(actual == n, sure[:, n]) for n in range(classes)]
     np.testing.assert_allclose([*areas, found.auc], [*expected, np.mean(expected)], atol=2e-5)

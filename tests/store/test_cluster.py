@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -136,11 +137,11 @@ def test_scrubbing_finds_what_no_one_reads(start):
 
 def test_a_dead_writers_blocks_are_collected(start):
     store = start("a", lease=0.5, abandoned=0.5).store
-    if not (child := os.fork()):
-        (file := blockstore.connect("lab").create("/f", block_size=10)).write(b"x" * 100)
-        wait_for(lambda: len(copies()) == 9 and file)
-        os.kill(os.getpid(), signal.SIGKILL)
-    os.waitpid(child, 0)
+    code = "import blockstore; f = blockstore.connect('lab').create('/f', block_size=10); "
+    code += "f.write(b'x' * 100); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as writer:
+        wait_for(lambda: len(copies()) == 9)
+        writer.kill()
     wait_for(lambda: not copies())
     assert contents(store) == {}
 
@@ -210,3 +211,39 @@ def test_an_outdated_or_foreign_namenode_deletes_nothing(start):
     cluster.restore()
     assert contents(cluster.store) == FILES
     assert json.loads(command("cluster", "status", "hosts.toml", "--json").stdout)["missing"] == 0
+
+
+def test_what_a_dead_node_held_alone_is_neither_acknowledged_nor_given_up_in_silence(start):
+    store = (cluster := start("aa", dead_after=1)).store
+    put(store, "/alone", DATA, block_size=20_000, replication=1)
+    put(store, "/f", b"old")
+    (file := store.create("/f", overwrite=True, block_size=20_000, replication=1)).write(DATA)
+    daemon.stop(Path("n1/datanode"))
+    wait_for(lambda: store.status().missing)
+    with pytest.raises(blockstore.Unavailable, match="not kept"):
+        file.close()
+    assert store.open("/f").read() == b"old"
+    with pytest.raises(blockstore.Damaged, match="Keep its disk"):
+        cluster.decommission("n1")
+
+
+def test_rebalancing_ends_even_if_blocks_cannot_be_read(start):
+    put(start("a").store, "/f", DATA, block_size=70_000)
+    for path in copies():
+        flip(path, -1)
+    start("aa").rebalance()
+    assert len(copies(node="n0")) == 10
+
+
+def test_edits_to_the_hosts_file(start):
+    put((cluster := start("aaa")).store, "/f", DATA)
+    head, *hosts = Path("hosts.toml").read_text().split("[[hosts]]")
+    write("other/hosts.toml", "[[hosts]]".join([head, *hosts]))
+    with pytest.raises(OSError, match="this name belongs to"):
+        StoreCluster(Path("other/hosts.toml"))
+    write("hosts.toml", "[[hosts]]".join([head, *reversed(hosts)]))
+    assert StoreCluster(Path("hosts.toml")).down() == 4
+    shutil.rmtree("n0")
+    write("hosts.toml", "[[hosts]]".join([head, *hosts[1:]]))
+    (cluster := StoreCluster(Path("hosts.toml"))).restore()
+    assert (contents(cluster.store), cluster.store.status().safe_mode) == (FILES, "")

@@ -1,5 +1,4 @@
 import errno
-import gc
 import io
 import json
 import signal
@@ -72,8 +71,9 @@ def test_one_writer_at_a_time_and_nothing_shows_until_the_end(store):
 
 def test_a_writer_that_fails_or_is_dropped_leaves_the_old_file(store):
     put(store, "/f", b"old")
-    store.create("/f", overwrite=True, block_size=1).write(b"new")
-    gc.collect()
+    with pytest.warns(UserWarning, match="never closed"):
+        store.create("/f", overwrite=True, block_size=1).write(b"new")
+        io.TextIOWrapper(store.create("/f", overwrite=True)).write("new")
     with (
         pytest.raises(OSError, match="not kept"),
         io.TextIOWrapper(store.create("/f", overwrite=True)) as text,

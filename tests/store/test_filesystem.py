@@ -70,3 +70,16 @@ def test_a_store_that_is_not_there_is_not_taken_for_an_empty_one():
     for ask in system.exists, system.find, system.isdir:
         with pytest.raises(OSError, match="no such cluster"):
             ask("bs://nowhere/f")
+
+
+def test_a_move_never_loses_a_file(store):
+    system = fsspec.filesystem("bs")
+    system.pipe({"/m/a1": b"1", "/m/a[1]": b"2", "/m/old/b": b"3"})
+    before = contents(store)
+    system.mv("/m/a*", "/m/")
+    with pytest.raises(OSError, match="more than one move"):
+        system.mv(["/m/a1", "/m/a[1]"], ["/m/a[1]", "/m/c"])
+    assert (contents(store), system.cat("/m/a[1]")) == (before, b"2")
+    system.mv(["/m/a[1]"], "/m/old/")
+    system.mv("/m/*", "/m/old/", recursive=True)
+    assert system.cat("/m/old/*") == {"/m/old/a1": b"1", "/m/old/a[1]": b"2", "/m/old/b": b"3"}
