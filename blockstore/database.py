@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ FILE_NAME = "namespace.db"
 ROOT = 1
 
 _BUSY_S = 60
+_RESERVE_BYTES = 1 << 20
 _TABLES = (
     "CREATE TABLE store (cluster TEXT, generation INTEGER)",
     # A folder has no block size. An entry with no parent is the root, or is being uploaded.
@@ -55,6 +56,23 @@ class Database:
         if not version:
             self._create(cluster or os.urandom(8).hex())
         self.cluster: str = self.one("SELECT cluster FROM store")
+        self._reserve = path.with_name("reserve")
+        self._keep_reserve()
+
+    def _keep_reserve(self) -> None:
+        with contextlib.suppress(OSError):
+            if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE_BYTES:
+                self._reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+    def making_room(self, removal: Callable[[], None]) -> None:
+        """Even a removal must write, so on a full disk it gets space that was set aside."""
+        try:
+            removal()
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            self._reserve.unlink(missing_ok=True)
+            removal()
 
     def _create(self, cluster: str) -> None:
         with self.transaction():

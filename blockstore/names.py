@@ -119,7 +119,7 @@ class Names(abc.ABC):
     @remote
     def delete(self, path: str, recursive: bool) -> None:
         with self._changing():
-            self.tree.delete(path, recursive)
+            self.db.making_room(lambda: self.tree.delete(path, recursive))
 
     @remote
     def set_replication(self, path: str, copies: int) -> None:

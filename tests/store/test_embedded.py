@@ -199,3 +199,17 @@ def test_newer_formats_are_refused(monkeypatch):
     (folder / "volume.json").write_text(json.dumps({"minimr_volume": 4}))
     with pytest.raises(blockstore.Incompatible, match="format version 4"):
         open_embedded(folder)
+
+
+def test_a_full_disk_does_not_bar_a_removal(store, monkeypatch):
+    put(store, "/f", b"x")
+    delete = (tree := store.link.names.tree).delete
+
+    def needing_room(*arguments):
+        if Path("home/store/reserve").exists():
+            raise OSError(errno.ENOSPC, "full")
+        delete(*arguments)
+
+    monkeypatch.setattr(tree, "delete", needing_room)
+    store.delete("/f")
+    assert (contents(store), block_files()) == ({}, [])
