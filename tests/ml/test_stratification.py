@@ -35,7 +35,7 @@ def by_hand(rows):
     return hands
 
 
-def test_table_1_of_the_report():
+def test_161_rows_make_ten_groups_of_17():
     rows = dealt(table("a" * 100 + "b" * 50 + "c" * 10 + "d"), group_size=16)
     assert by_hand(rows) == {str(n): {"a": 10, "b": 5, "c": 1, "d": 1} for n in range(10)}
 

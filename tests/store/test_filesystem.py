@@ -29,7 +29,7 @@ class TestFsspecsOwnSuite(
 
     @pytest.fixture
     def fs_path(self):
-        return "/work"
+        return "/suite"
 
 
 def test_pandas(store):
