@@ -13,6 +13,7 @@ import lz4.block
 import msgspec
 import xxhash
 
+from blockstore.disk import Hurried
 from blockstore.errors import Damaged, check_version
 from blockstore.records import BlockHeader, Chunk
 
@@ -53,13 +54,13 @@ def expand(block_bytes: int, number: int, chunk: Chunk) -> memoryview:
     return memoryview(lz4.block.decompress(chunk.data, uncompressed_size=size))
 
 
-def write_header(file: IO[bytes], header: BlockHeader) -> None:
+def write_header(file: Hurried, header: BlockHeader) -> None:
     body = msgspec.msgpack.encode(header)
     head = _START.pack(_MAGIC, VERSION, len(body)) + body
     file.write(head + _CHECKSUM.pack(xxhash.xxh3_64_intdigest(head)))
 
 
-def write_chunk(file: IO[bytes], chunk: Chunk) -> None:
+def write_chunk(file: Hurried, chunk: Chunk) -> None:
     file.write(_FRAME.pack(len(chunk.data), chunk.checksum))
     file.write(chunk.data)
 

@@ -66,22 +66,22 @@ class StoreCluster:
 
     def up(self) -> Status:
         """Start whatever is not running, and wait until it has all joined."""
-        identities = (volume.read_identity(self.folder_of(host)) for host in self.hosts.hosts)
-        if not _has_namespace(self.namenode_folder) and any(
-            found and found.cluster for found in identities
-        ):
+        if self._joined() and not _has_namespace(self.namenode_folder):
             raise Damaged(
                 f"the datanodes hold a store, but {self.namenode_folder} has no namespace for it; "
                 "`minimr cluster restore` brings that back"
             )
         namenode = self._start_namenode()
         retired = {found.node.id for found in self.store.status().nodes if found.state == "retired"}
-        hosts = [host for host in self.hosts.hosts if self._node_id(host) not in retired]
+        gone = {name for name, found in self._joined().items() if found.node in retired}
+        hosts = [host for host in self.hosts.hosts if host.name not in gone]
         self._start_datanodes(hosts, namenode)
         return self._await_joining(hosts)
 
-    def _node_id(self, host: Host) -> str | None:
-        return identity.node if (identity := volume.read_identity(self.folder_of(host))) else None
+    def _joined(self) -> dict[str, volume.Identity]:
+        """By name, the hosts whose folders belong to some store."""
+        identities = {h.name: volume.read_identity(self.folder_of(h)) for h in self.hosts.hosts}
+        return {name: found for name, found in identities.items() if found and found.cluster}
 
     def _key(self) -> str:
         if not self._own.key.exists():
@@ -208,8 +208,7 @@ class StoreCluster:
             raise invalid(
                 self.hosts.name, "its namenode is running; run `minimr cluster down` first"
             )
-        identities = {h.name: volume.read_identity(self.folder_of(h)) for h in self.hosts.hosts}
-        joined = {name: found for name, found in identities.items() if found and found.cluster}
+        joined = self._joined()
         if len({found.cluster for found in joined.values()}) > 1:
             stores = ", ".join(f"{name} of {found.cluster}" for name, found in joined.items())
             raise invalid(self.hosts.name, f"its folders are of different stores: {stores}")

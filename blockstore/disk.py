@@ -6,6 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+_HURRY_BYTES = 8 << 20
+
+
+class Hurried:
+    """Writes to a new file, and has the disk start on it at once, so that a sync finds less."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._hurried, self._size = file, 0, 0
+
+    def write(self, data: bytes | memoryview) -> int:
+        self._size += self._file.write(data)
+        if self._size - self._hurried >= _HURRY_BYTES and hasattr(os, "posix_fadvise"):
+            # Pages that are being written out stay in the cache.
+            os.posix_fadvise(self._file.fileno(), self._hurried, 0, os.POSIX_FADV_DONTNEED)
+            self._hurried = self._size
+        return len(data)
+
 
 class Disk:
     @contextlib.contextmanager
@@ -37,11 +54,6 @@ class Disk:
 
     def rename(self, old: Path, new: Path) -> None:
         old.replace(new)
-
-    def hurry(self, file: IO[bytes], start: int) -> None:
-        """Have the disk start on what was written from `start` on, so that a sync finds less."""
-        if hasattr(os, "posix_fadvise"):  # pages that are being written out stay in the cache
-            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
     def sync(self, path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)

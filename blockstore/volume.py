@@ -9,13 +9,12 @@ from pathlib import Path
 import msgspec
 
 from blockstore import blockfile
-from blockstore.disk import Disk
+from blockstore.disk import Disk, Hurried
 from blockstore.errors import Damaged, Incompatible, check_version
 from blockstore.records import BlockHeader, Chunk
 
 VERSION = 1
 IDENTITY_FILE = "volume.json"
-_HURRY_CHUNKS = 32
 
 
 class _Versioned(msgspec.Struct):
@@ -73,13 +72,10 @@ class Volume:
 
         def written() -> Iterator[Chunk]:
             try:
-                count = hurried = 0
+                count = 0
                 for count, chunk in enumerate(chunks, 1):
                     blockfile.check(header.id, count - 1, chunk)
                     blockfile.write_chunk(file, chunk)
-                    if count % _HURRY_CHUNKS == 0:
-                        self.disk.hurry(file, hurried)
-                        hurried = file.tell()
                     yield chunk
                 if count != blockfile.chunk_count(header.size):
                     raise Damaged("the block was cut short on its way")
@@ -87,8 +83,8 @@ class Volume:
                 failures.append(error)  # whoever is asking may take it for their own
                 raise
 
-        with self.disk.writing(self.path(header.id), draft) as file:
-            blockfile.write_header(file, header)
+        with self.disk.writing(self.path(header.id), draft) as plain:
+            blockfile.write_header(file := Hurried(plain), header)
             yield (passing := written())
             for _ in passing:
                 pass

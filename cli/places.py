@@ -8,17 +8,17 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import blockstore
 from blockstore import paths
-from blockstore.disk import Disk
+from blockstore.disk import Hurried
 from blockstore.errors import invalid, refusal
 from blockstore.records import Entry
+from minimr.outputs.single import move_into_place
 from minimr.scratch import Scratch
 
 _PIECE_BYTES = 1 << 18
-_HURRY_BYTES = 8 << 20
 
 
 class Item(NamedTuple):
@@ -137,31 +137,14 @@ class Local:
         target.parent.mkdir(parents=True, exist_ok=True)
         self._staging = self._staging or Scratch(target.parent)
         with (draft := self._staging.path / "draft").open("wb") as file:
-            yield _Hurried(file)
-        Disk().sync(draft)
-        if target.exists():
-            if not overwrite:
-                raise refusal(errno.EEXIST, path, "it exists already")
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+            yield Hurried(file)
+        if target.exists() and not overwrite:
+            raise refusal(errno.EEXIST, path, "it exists already")
+        move_into_place(draft, target)
 
     def close(self) -> None:
         if self._staging:
             self._staging.close()
-
-
-class _Hurried:
-    """Keeps the disk busy while the rest is being read."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._hurried, self._size = file, 0, 0
-
-    def write(self, data: bytes) -> int:
-        self._size += self._file.write(data)
-        if self._size - self._hurried >= _HURRY_BYTES:
-            Disk().hurry(self._file, self._hurried)
-            self._hurried = self._size
-        return len(data)
 
 
 Place = Stored | Local

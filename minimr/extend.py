@@ -14,7 +14,7 @@ from minimr.inputs.framing import Lines
 from minimr.inputs.layout import Layout, sample
 from minimr.inputs.listing import File, open_location, reading
 from minimr.inputs.source import BadRecord, Block, Refused, Source
-from minimr.inputs.splits import Chunk
+from minimr.inputs.splits import Chunk, weight
 from minimr.job import steps_of
 from minimr.outputs.publish import check_output
 from minimr.outputs.render import csv_lines
@@ -52,6 +52,7 @@ __all__ = [
     "summary",
     "user_key",
     "user_traceback",
+    "weight",
 ]
 
 _PEEK_BYTES = 1 << 18

@@ -37,14 +37,16 @@ def _manifest(files: Mapping[str, Path], format: str) -> bytes:
     return json.dumps({"minimr": MANIFEST_VERSION, "format": format, "files": sizes}).encode()
 
 
+def needs_overwrite(name: str) -> OutputError:
+    return OutputError(f"the output {name} exists; pass --overwrite (overwrite=True) to replace it")
+
+
 def _check_replaceable(
     name: str, sizes: Mapping[str, int], read_manifest: Callable[[], bytes], overwrite: bool
 ) -> None:
     """`sizes` has all that the folder holds, with -1 for what is not a plain file."""
     if sizes and not overwrite:
-        raise OutputError(
-            f"the output {name} exists; pass --overwrite (overwrite=True) to replace it"
-        )
+        raise needs_overwrite(name)
     try:
         manifest = json.loads(read_manifest())
         ours = dict(manifest["files"]) if manifest["minimr"] == MANIFEST_VERSION else {}

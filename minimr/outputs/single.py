@@ -11,7 +11,7 @@ from blockstore.disk import Disk
 from minimr import scratch
 from minimr.errors import OutputError
 from minimr.inputs.listing import File, is_url
-from minimr.outputs.publish import writing
+from minimr.outputs.publish import needs_overwrite, writing
 from minimr.scratch import Scratch
 
 
@@ -45,9 +45,7 @@ class OutputFile:
         if exists and not is_file:
             raise OutputError(f"the output {self.name} exists and is not a file")
         if exists and not self._overwrite:
-            raise OutputError(
-                f"the output {self.name} exists; pass --overwrite (overwrite=True) to replace it"
-            )
+            raise needs_overwrite(self.name)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -62,9 +60,14 @@ class OutputFile:
 
                 system, path = fsspec.url_to_fs(self.name)
                 system.put_file(str(draft), path)
-                return
-            Disk().sync(draft)
-            if self._path.exists():
-                draft.chmod(self._path.stat().st_mode)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(self._path)
+            else:
+                move_into_place(draft, self._path)
+
+
+def move_into_place(draft: Path, path: Path) -> None:
+    """A file that is replaced keeps its permissions."""
+    Disk().sync(draft)
+    if path.exists():
+        draft.chmod(path.stat().st_mode)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from minimr import InputError
-from minimr.extend import Block, DelimitedReader, Layout, sample
+from minimr.extend import Block, DelimitedReader, Layout, sample, weight
 from minimr.ml.reading import cells
 from minimr.ml.reading.cells import NO_NUMBER, NUMBER, Cells
 from minimr.ml.reading.reader import Reader
@@ -94,8 +94,7 @@ class Delimited(Reader):
         # Predictions must line up with the rows, even with those that say nothing.
         reader = DelimitedReader(self.source, self.layout, keep_empty=bool(request.optional))
         scanner = None
-        file = self.source.chunk.file
-        is_large = file.size * (4 if file.compression else 1) >= _WORTH_COMPILING_BYTES
+        is_large = weight([self.source.chunk.file]) >= _WORTH_COMPILING_BYTES
         if is_large and request.numeric and not (request.verbatim or self.is_glancing):
             from minimr.ml.reading.decimals import Scanner
 
