@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+_TEST_SHARE = 0.1
 _UNPACK_TEXT = """
 apt-get download -qq dict-gcide linux-source-6.1 2>/dev/null
 for package in *.deb; do dpkg-deb -x "$package" .; done
@@ -75,3 +76,44 @@ def test_table(path, scale):
 def noise(path, scale):
     """1 GB of random bytes."""
     path.write_bytes(np.random.default_rng(0).bytes(int(2**30 * scale)))
+
+
+def _write_csv(path, columns):
+    pa.csv.write_csv(pa.table(columns), path, pa.csv.WriteOptions(quoting_style="none", quoting_header="none"))
+
+
+def nominal(path, scale, seed=0):
+    """300,000 rows of 20 columns of text, with 2 to 59 values each, and 5 classes."""
+    rng, rows = np.random.default_rng(seed), int(300_000 * scale)
+    y, words = rng.integers(0, 5, rows), pa.array([f"value{n}" for n in range(60)])
+    codes = ((y * (rng.random(rows) < 0.2) + rng.zipf(1.5, rows)) % n for n in range(2, 60, 3))
+    _write_csv(path, {f"c{n}": words.take(c) for n, c in enumerate(codes)} | {"label": y})
+
+
+def classes(path, scale, seed=0):
+    """300,000 rows of 20 numbers, in 1,000 classes; fewer if they would have under 30 rows."""
+    centres, rng = np.random.default_rng(0).normal(size=(1000, 20)), np.random.default_rng(seed)
+    rows = int(300_000 * scale)
+    y = rng.permutation(rows) % min(1000, int(rows / _TEST_SHARE**seed) // 30)
+    x = (centres[y] + rng.normal(size=(rows, 20))).round(4)
+    _write_csv(path, {f"x{n}": column for n, column in enumerate(x.T)} | {"label": y})
+
+
+def sparse(path, scale, seed=0):
+    """LIBSVM: 50,000 rows of about 40 numbers among 20,000 columns, and 2 classes."""
+    rng = np.random.default_rng(seed)
+    with path.open("w") as file:
+        for y in rng.integers(0, 2, int(50_000 * scale)).tolist():
+            columns = np.unique((rng.random(40) ** (2 + y) * 20_000).astype(int) + 1).tolist()
+            values = (rng.integers(1, 1000, len(columns)) / 1000).tolist()
+            print(y, *map("{}:{}".format, columns, values), file=file)
+
+
+def for_testing(maker):
+    """Other rows of the same kind, a tenth as many."""
+
+    def test_rows(path, scale):
+        maker(path, scale * _TEST_SHARE, seed=1)
+
+    test_rows.__name__ = f"{maker.__name__}_test"
+    return test_rows

@@ -60,6 +60,8 @@ def _early_cluster(arguments: list[str]) -> minimr.Cluster | None:
 
 
 def main() -> None:
+    # Or loading NumPy would start a thread for each core, while the workers need them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = sys.argv[1:]
     command = arguments[0] if arguments else ""
     with ending_tidily(), contextlib.ExitStack() as closing:

@@ -10,18 +10,17 @@ from typing import Any
 import minimr
 
 
-def split_words(path: str, batch: Any) -> Iterator[tuple[Any, int]]:
+def _each_word(path: str, batch: Any) -> Iterator[tuple[Any, int]]:
     import pyarrow as pa
-    import pyarrow.compute as pc
+
+    from minimr.extend import split_words
 
     for column in batch.columns:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            # Unlike str.split(), Arrow gives an empty word for white space at either end.
-            words = pc.utf8_split_whitespace(column).flatten()
-            yield words.filter(pc.binary_length(words).cast("bool")), 1
+            yield split_words(column), 1
 
 
-COUNT = minimr.Job(map_batch=split_words, reduce=minimr.Sum)
+COUNT = minimr.Job(map_batch=_each_word, reduce=minimr.Sum)
 
 
 class Top(minimr.Job):

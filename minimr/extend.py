@@ -6,6 +6,7 @@ Unlike `minimr` itself, this module loads Arrow and NumPy. docs/extending.md is 
 import contextlib
 from collections.abc import Iterator
 
+from minimr import native
 from minimr.choosing import opened_runner
 from minimr.errors import brief
 from minimr.inputs.columnar import read_parquet
@@ -16,6 +17,7 @@ from minimr.inputs.layout import Layout, sample
 from minimr.inputs.listing import File, open_location, reading
 from minimr.inputs.source import BadRecord, Block, Refused, Source
 from minimr.inputs.splits import Chunk, weight
+from minimr.inputs.words import split_words
 from minimr.job import steps_of
 from minimr.outputs.publish import check_output
 from minimr.outputs.render import csv_lines
@@ -44,6 +46,7 @@ __all__ = [
     "csv_lines",
     "default_root",
     "is_signed",
+    "native",
     "open_location",
     "opened_runner",
     "peek",
@@ -51,6 +54,7 @@ __all__ = [
     "reading",
     "sample",
     "sign",
+    "split_words",
     "steps_of",
     "summary",
     "user_key",

@@ -32,6 +32,8 @@ WORKER_ENVIRONMENT = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "MALLOC_MMAP_THRESHOLD_": str(32 * MB),
     "MALLOC_TRIM_THRESHOLD_": str(128 * MB),
+    # Hashing and sorting jump about in that heap, which is much faster in huge pages.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 
 

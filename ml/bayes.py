@@ -10,9 +10,10 @@ import numpy as np
 from minimr import UsageError
 from minimr.ml.dataset import DataSet
 from minimr.ml.model import Model, check_learnable
+from minimr.ml.moments import Moments
 from minimr.ml.reading.cells import Array
 from minimr.ml.schema import Schema
-from minimr.ml.statistics import Moments, Statistics
+from minimr.ml.statistics import Statistics
 
 NAME = "naive-bayes"
 _SMALLEST = 1e-300  # stands in for 0 under a logarithm or a division
@@ -146,8 +147,7 @@ class Bayes:
 
 def _precision(found: Statistics, places: Array, pooled: Moments) -> Array:
     """The mean gap between a column's distinct numbers. Where they are many, all are distinct."""
-    kept = (found.distinct[place] for place in places)
-    distinct = np.array([0 if numbers is None else len(numbers) for numbers in kept])
+    distinct = found.distinct.counts()[places]
     gaps = np.where(distinct > 0, distinct, pooled.known) - 1
     precision: Array = np.maximum(0, found.high[places] - found.low[places]) / np.maximum(gaps, 1)
     return precision

@@ -46,9 +46,10 @@ class Feed:
         self._placer: Placer | None = None
 
     def __call__(self, path: str, batch: Any) -> Iterator[Any]:
-        width = len(self._schema.features) + len(self._schema.classes)
-        for parsed in survey.unpack(batch, is_cached=self._selection is not None):
-            rows, step = self._rows(path, parsed), max(1, _MAX_CELLS // width)
+        step = max(1, _MAX_CELLS // (len(self._schema.features) + len(self._schema.classes)))
+        stored = survey.unpack(batch, is_cached=self._selection is not None)
+        for parsed in (dense for some in stored for dense in some.dense(step)):
+            rows = self._rows(path, parsed)
             for start in range(0, len(rows), step):
                 yield from self._map_rows(path, rows[start : start + step]) or ()
 

@@ -66,8 +66,8 @@ class Guess:
         found = cells.parse(batch, request, lambda bad: None)
         self.learn(found.text_found, set(found.new_columns))
         # Text among numbers is worth a note, and text among text is not.
-        for name, numbers in zip(request.numeric, found.numbers, strict=True):
-            if name in self.notes and np.isnan(numbers).sum() > len(numbers) / 2:
+        for name in found.text_found:
+            if np.isnan(found.numbers[request.numeric.index(name)]).mean() > 0.5:
                 del self.notes[name]
         assert found.label is not None
         labels = [v for v in found.label.values.to_pylist() if v.lower() not in cells.NO_NUMBER]

@@ -3,42 +3,18 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minimr import InputError
+from minimr.ml.distinct import Distinct
+from minimr.ml.moments import Moments, of_dense, of_sparse
 from minimr.ml.reading.cells import Array, Coded, Parsed
 from minimr.ml.reading.request import listed
 
 MAX_CLASSES = 5_000
 MAX_VALUES = 10_000  # of a nominal column
-MAX_DISTINCT = 500  # numbers kept for a column, to tell how finely it is measured
-
-
-class Moments(NamedTuple):
-    """Arrays of one shape. Unlike sums of squares, these keep their digits far from zero."""
-
-    known: Array  # how many numbers there are
-    mean: Array
-    squares: Array  # the sum of squared distances from the mean
-
-    def merged(self, other: "Moments") -> "Moments":
-        known, gap = self.known + other.known, other.mean - self.mean
-        share = other.known / np.maximum(known, 1)
-        squares = self.squares + other.squares + gap * gap * self.known * share
-        return Moments(known, self.mean + gap * share, squares)
-
-    def pooled(self) -> "Moments":
-        """Over all the classes."""
-        known = self.known.sum(0)
-        mean = (self.known * self.mean).sum(0) / np.maximum(known, 1)
-        return Moments(known, mean, (self.squares + self.known * (self.mean - mean) ** 2).sum(0))
-
-    @property
-    def variance(self) -> Array:
-        variance: Array = self.squares / np.maximum(self.known, 1)
-        return variance
 
 
 class Tally:
@@ -75,7 +51,6 @@ class Statistics:
     """
     classes     in the order in which they were met, with the number of rows of each
     moments     (classes, numeric columns)
-    distinct    each numeric column's numbers, or None if there are over MAX_DISTINCT
     """
 
     numeric: Sequence[str]
@@ -83,7 +58,7 @@ class Statistics:
     moments: Moments
     low: Array
     high: Array
-    distinct: list[Array | None]
+    distinct: Distinct
     nominal: dict[str, Tally]
 
     @classmethod
@@ -95,7 +70,7 @@ class Statistics:
             Moments(*np.zeros((3, 0, width))),
             np.full(width, np.inf),
             np.full(width, -np.inf),
-            [np.empty(0)] * width,
+            Distinct(width),
             {name: Tally() for name in nominal},
         )
 
@@ -104,17 +79,34 @@ class Statistics:
         assert batch.label is not None
         if not batch.num_rows:
             return
-        present, sizes = np.unique(batch.label.codes, return_counts=True)
+        present, sizes = np.unique(codes := batch.label.codes, return_counts=True)
         names = batch.label.values.take(present).to_pylist()
-        by_class = batch.numbers.take(np.argsort(batch.label.codes, kind="stable"), axis=1)
-        low, high = (fold.reduce(by_class, axis=1) for fold in (np.fmin, np.fmax))
-        classes = Counter(dict(zip(names, sizes.tolist(), strict=True)))
-        self._add_numbers(classes, _moments(by_class, sizes), low, high, batch.numbers)
+        if batch.is_sparse:
+            found = self._add_sparse(batch.numbers.tocoo(), np.searchsorted(present, codes), sizes)
+        else:
+            found = self._add_dense(batch.numbers, codes, sizes)
+        self._add_classes(Counter(dict(zip(names, sizes.tolist(), strict=True))), found)
         for name, tally in self.nominal.items():
             tally.add_rows(batch.nominal[name], batch.label)
 
+    def _add_dense(self, numbers: Array, classes: Array, sizes: Array) -> Moments:
+        by_class = numbers.take(np.argsort(classes, kind="stable"), axis=1)
+        self._widen(np.fmin.reduce(by_class, axis=1), np.fmax.reduce(by_class, axis=1))
+        self.distinct.add_columns(numbers)
+        return of_dense(by_class, sizes)
+
+    def _add_sparse(self, numbers: Any, classes: Array, sizes: Array) -> Moments:
+        with_zero = np.flatnonzero(np.bincount(numbers.row, None, len(self.low)) < len(classes))
+        cells = np.append(numbers.row, with_zero), np.pad(numbers.data, (0, len(with_zero)))
+        np.fmin.at(self.low, *cells)
+        np.fmax.at(self.high, *cells)
+        self.distinct.add_cells(*cells)
+        return of_sparse(numbers, classes, sizes)
+
     def __iadd__(self, other: "Statistics") -> "Statistics":
-        self._add_numbers(other.classes, other.moments, other.low, other.high, other.distinct)
+        self._add_classes(other.classes, other.moments)
+        self._widen(other.low, other.high)
+        self.distinct += other.distinct
         for name, tally in self.nominal.items():
             tally.add(other.nominal[name])
         return self
@@ -129,14 +121,10 @@ class Statistics:
         places = {name: place for place, name in enumerate(self.numeric)}
         return np.array([places[name] for name in numeric], np.int64)
 
-    def _add_numbers(
-        self,
-        classes: Counter[str],
-        moments: Moments,
-        low: Array,
-        high: Array,
-        numbers: Sequence[Array | None] | Array,
-    ) -> None:
+    def _widen(self, low: Array, high: Array) -> None:
+        self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
+
+    def _add_classes(self, classes: Counter[str], moments: Moments) -> None:
         self.classes.update(classes)
         if len(self.classes) > MAX_CLASSES:
             raise InputError(
@@ -150,36 +138,3 @@ class Statistics:
         merged = Moments(*(part[rows] for part in self.moments)).merged(moments)
         for part, update in zip(self.moments, merged, strict=True):
             part[rows] = update
-        self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
-        for column, known in enumerate(self.distinct):
-            if known is not None:
-                self.distinct[column] = _union(known, numbers[column])
-
-
-def _moments(by_class: Array, sizes: Array) -> Moments:
-    """`by_class` is (columns, rows), with each class's rows together. It is overwritten."""
-    starts = np.cumsum(sizes) - sizes
-    sums, known = np.add.reduceat(by_class, starts, axis=1), np.tile(sizes, (len(by_class), 1))
-    if has_gaps := np.isnan(sums).any():
-        is_missing = np.isnan(by_class)
-        by_class[is_missing] = 0
-        known -= np.add.reduceat(is_missing, starts, axis=1, dtype=np.int64)
-        sums = np.add.reduceat(by_class, starts, axis=1)
-    mean = sums / np.maximum(known, 1)
-    by_class -= np.repeat(mean, sizes, axis=1)
-    if has_gaps:
-        by_class[is_missing] = 0
-    by_class *= by_class
-    return Moments(known.T, mean.T, np.add.reduceat(by_class, starts, axis=1).T)
-
-
-def _union(known: Array, numbers: Array | None) -> Array | None:
-    if numbers is None:
-        return None
-    enough = MAX_DISTINCT + 20  # a measured column shows itself in these, and the rest is spared
-    for part in numbers[:enough], numbers[enough:]:
-        ordered = np.sort(np.concatenate([known, part]))
-        known = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
-        if len(known := known[~np.isnan(known)]) > MAX_DISTINCT:
-            return None
-    return known

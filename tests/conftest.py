@@ -5,7 +5,7 @@ import shutil
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
-from support import running_lab
+from support import KERNEL_MODES, kernels_as, running_lab
 
 import blockstore
 import minimr
@@ -44,6 +44,12 @@ def cluster(private_folders):
 def run(cluster):
     """`minimr.run` on real worker processes."""
     return functools.partial(minimr.run, cluster=cluster)
+
+
+@pytest.fixture(params=KERNEL_MODES)
+def kernels(request):
+    with kernels_as(request.param):
+        yield
 
 
 @pytest.fixture

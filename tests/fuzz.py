@@ -18,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 import xxhash
-from support import dataset, inline, records, write
+from support import KERNEL_MODES, dataset, inline, kernels_as, records, rows_of, write
 
 import minimr
 from blockstore import rpc, wire
@@ -99,6 +99,21 @@ def libsvm(draw):
         assert sum(data.class_rows) > 0
 
 
+DECIMALS = b"a,b,y\n" + b"-1.5, 12345678.1234567,p\r\n.25,-0,q\n1e3,,p\n7.,123456789,q\n" * 2
+
+
+def decimals(draw):
+    """The kernel stays within its arrays, and reads what Arrow does."""
+    path, found = write("fuzzed", mutated(DECIMALS, draw)), set()
+    for mode in KERNEL_MODES:
+        try:
+            with kernels_as(mode), dataset(path, "y") as data:
+                found.add(repr(rows_of(data)))
+        except (minimr.InputError, minimr.UsageError) as error:
+            found.add(str(error))
+    assert len(found) == 1, found
+
+
 def record_boundaries(draw):
     """Whatever a file holds, splitting it changes neither its records nor its refusal."""
     format, content = draw.choice(
@@ -117,7 +132,7 @@ def record_boundaries(draw):
     assert found[0] == found[1], found
 
 
-PARSERS = frames, run_files, arff, libsvm, record_boundaries
+PARSERS = frames, run_files, arff, libsvm, decimals, record_boundaries
 
 
 def main(cases, seed=0):

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from hypothesis import strategies as st
 
 import minimr
+from minimr import native
 
 ROOT = Path(__file__).parent.parent
 MINIMR = str(Path(sys.executable).with_name("minimr"))
@@ -178,3 +181,16 @@ def flip(path, offset):
     data = bytearray(Path(path).read_bytes())
     data[offset] ^= 0x10
     Path(path).write_bytes(data)
+
+
+KERNEL_MODES = ["unused", "compiled", "interpreted"]
+
+
+@contextlib.contextmanager
+def kernels_as(mode):
+    """In this process. Interpreted, a kernel raises if it reads or writes out of bounds."""
+    with pytest.MonkeyPatch.context() as patch, np.errstate(over="ignore"):
+        patch.setattr(native.Kernel, "pays", lambda self, saved_ns: mode != "unused")
+        if mode == "interpreted":
+            patch.setattr(native.Kernel, "__call__", lambda self, *given: self.function(*given))
+        yield

@@ -9,4 +9,4 @@ from support import ROOT
 def test_damaged_input_is_read_or_refused():
     done = subprocess.run([sys.executable, ROOT / "tests/fuzz.py", "300"], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    assert done.stdout.count(b"300 cases") == 5
+    assert done.stdout.count(b"300 cases") == 6

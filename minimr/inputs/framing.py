@@ -75,9 +75,9 @@ class QuotedRows(Lines):
 
     def likely_start(self, data: bytes) -> int:
         """The first line at which well-formed rows begin. A wrong guess costs only time."""
-        starts = [0, *(end.end() for end in itertools.islice(self._line_end.finditer(data), 500))]
         if b'"' in data:
-            for start in starts:
+            line_ends = itertools.islice(self._line_end.finditer(data), 500)
+            for start in 0, *(end.end() for end in line_ends):
                 rows = self._tidy_rows.match(data, start)
                 if rows and self._tidy_rows.match(data, rows.end()):
                     return start

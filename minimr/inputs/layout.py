@@ -1,6 +1,7 @@
 """Working out a delimited file's separator, header and first row from its first bytes."""
 
 import csv
+import functools
 import itertools
 import re
 from collections import Counter
@@ -116,6 +117,7 @@ def _head(source: Source) -> bytes:
     return head
 
 
+@functools.lru_cache(maxsize=len(_SEPARATORS))  # each split of a file asks again
 def _rows(head: bytes, start: int, separator: str, codec: str) -> list[_Row]:
     rows: list[_Row] = []
     for record in QuotedRows(separator.encode()).records(head[start:]):

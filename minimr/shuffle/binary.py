@@ -13,7 +13,7 @@ Array = NDArray[Any]
 BINARY = pa.large_binary()
 STRING = pa.large_string()
 
-_WORD_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+WORD_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
 def offsets(column: pa.Array) -> Array:
@@ -27,6 +27,11 @@ def content(column: pa.Array) -> Array:
     """The bytes of all the rows, end to end."""
     bounds = offsets(column)
     return np.frombuffer(column.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def padded(column: pa.Array, spare_bytes: int) -> Array:
+    """A copy of its content, with room to read past the last row."""
+    return np.concatenate([content(column), np.zeros(spare_bytes, np.uint8)])
 
 
 def from_offsets(bounds: Array, data: bytes | Array, kind: pa.DataType = BINARY) -> pa.Array:
@@ -72,13 +77,13 @@ class Words:
         bounds = offsets(column)
         self.lengths = np.diff(bounds)
         self._starts = bounds[:-1] - bounds[0]
-        padded = np.concatenate([content(column), np.zeros(8, np.uint8)])
-        self._at_each_byte: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+        data = padded(column, 8)
+        self._at_each_byte: Array = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
 
     def at(self, offset: int, rows: Array | slice) -> Array:
         """For each row, the little-endian word at `offset`, with zeros past the row's end."""
         left = np.clip(self.lengths[rows] - offset, 0, 8)
         starts = np.minimum(self._starts[rows] + offset, len(self._at_each_byte) - 1)
         words: Array = self._at_each_byte[starts]
-        words &= _WORD_MASKS[left]
+        words &= WORD_MASKS[left]
         return words

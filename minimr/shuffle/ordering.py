@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from minimr.shuffle.binary import Array, Words
 from minimr.shuffle.keys import Keys
+from minimr.shuffle.numbering import number
 from minimr.shuffle.pairs import Pairs
+from minimr.shuffle.radix import sort_words
 
 _RADIX_PASSES = 6
 _FEW_ROWS = 2048
@@ -21,13 +23,8 @@ class Grouping(NamedTuple):
 
 
 def group(keys: Keys) -> Grouping:
-    encoded = keys.data.dictionary_encode()
-    codes = encoded.indices.to_numpy()
-    if keys.forms is None:
-        return Grouping(Keys(encoded.dictionary), codes)
-    # A key's first row is where the highest code so far goes up.
-    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    return Grouping(Keys(encoded.dictionary, keys.forms.take(first_rows)), codes)
+    codes, first_rows = number(keys.data)
+    return Grouping(keys if len(first_rows) == len(codes) else keys.take(first_rows), codes)
 
 
 def sort(pairs: Pairs) -> Pairs:
@@ -44,11 +41,11 @@ def sort(pairs: Pairs) -> Pairs:
 
 
 def stable_order(codes: Array) -> Array:
-    """A stable argsort, by NumPy's much faster sort of plain numbers."""
+    """A stable argsort, by the much faster sort of plain numbers."""
     packed = codes.astype(np.int64)
     packed <<= 32
     packed |= np.arange(len(codes))
-    packed.sort()
+    packed = sort_words(packed.view(np.uint64), 32).view(np.int64)
     packed &= 0xFFFF_FFFF
     return packed
 
@@ -73,7 +70,7 @@ def sort_order(distinct: pa.Array) -> Array:
         packed |= ties << np.uint64(8 * size)
         packed <<= np.uint64(row_bits)
         packed |= np.arange(len(rows), dtype=np.uint64)
-        packed.sort()
+        packed = sort_words(packed, row_bits)
         order[slots] = rows[(packed & np.uint64((1 << row_bits) - 1)).view(np.int64)]
         packed >>= np.uint64(row_bits)
         differs = np.concatenate([[True], packed[1:] != packed[:-1], [True]])

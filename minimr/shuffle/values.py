@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import pyarrow as pa
 
 from minimr.errors import PairError, brief, type_name
@@ -83,7 +84,10 @@ def from_objects(values: Sequence[Any]) -> pa.Array:
 
 
 def repeated(value: Any, count: int) -> pa.Array:
-    return pa.repeat(from_objects([value])[0], count)
+    one = from_objects([value])
+    if one.type in (pa.int64(), pa.float64()):  # which NumPy repeats several times faster
+        return pa.array(np.full(count, value))
+    return pa.repeat(one[0], count)
 
 
 def from_column(column: pa.Array) -> pa.Array:

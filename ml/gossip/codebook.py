@@ -17,12 +17,14 @@ from msgspec import Struct
 
 from minimr import InputError
 from minimr.ml import schema as schemas
+from minimr.ml.distinct import MAX_DISTINCT, Distinct
 from minimr.ml.gossip.crowds import check_room
 from minimr.ml.gossip.pushpull import Summary
+from minimr.ml.moments import Moments
 from minimr.ml.reading.cells import Array
 from minimr.ml.reading.request import Request, listed
 from minimr.ml.schema import Rows, Schema
-from minimr.ml.statistics import MAX_DISTINCT, Moments, Statistics, Tally
+from minimr.ml.statistics import Statistics, Tally
 
 _BITS = 2_048  # enough to count MAX_DISTINCT numbers to within a few per cent
 
@@ -152,7 +154,7 @@ class Codebook(Struct, frozen=True, dict=True):
             moments,
             np.fmin(-negated, np.inf),
             np.fmax(high, -np.inf),
-            list(map(_distinct, -negated, high, bitmaps)),
+            Distinct.of(list(map(_distinct, -negated, high, bitmaps))),
             tallies,
         )
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Cells(NamedTuple):
     slots: Array | None = None  # where each of those goes in the flattened numbers; None for all
     decimal: str | None = None
     new_columns: Sequence[str] = ()
+    is_sparse: bool = False  # `numbers` is zeros that take no room, and no slot comes twice
+    lines: pa.Array | None = None  # the verbatim columns, if the reader has a quick way to them
 
 
 class Coded(NamedTuple):
@@ -61,7 +63,7 @@ class Parsed:
     """A batch in the types that the request asked for. NaN is a missing number."""
 
     numeric: Sequence[str]
-    numbers: Array  # (numeric columns, rows)
+    numbers: Any  # (numeric columns, rows): an array, or SciPy's in CSC form
     nominal: dict[str, Coded]
     label: Coded | None
     lines: pa.Array | None = None
@@ -72,10 +74,22 @@ class Parsed:
     def num_rows(self) -> int:
         return int(self.numbers.shape[1])
 
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.numbers, np.ndarray)
+
+    def dense(self, most_rows: int) -> Iterator["Parsed"]:
+        if not self.is_sparse:
+            yield self
+            return
+        for start in range(0, self.num_rows, most_rows):
+            some = self.take(np.arange(start, min(self.num_rows, start + most_rows)))
+            yield dataclasses.replace(some, numbers=some.numbers.toarray())
+
     def take(self, rows: Array) -> "Parsed":
         return dataclasses.replace(
             self,
-            numbers=self.numbers.take(rows, axis=1),
+            numbers=self.numbers[:, rows] if self.is_sparse else self.numbers.take(rows, axis=1),
             nominal={name: column.take(rows) for name, column in self.nominal.items()},
             label=self.label and self.label.take(rows),
             lines=None if self.lines is None else self.lines.take(rows),
@@ -150,18 +164,24 @@ def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -
         None
         if request.label is None
         else _coded(cells.text(request.label), request.label_is_number),
-        csv_lines(list(map(cells.text, request.verbatim))) if request.verbatim else None,
+        cells.lines,
         new_columns=cells.new_columns,
     )
+    if request.verbatim and cells.lines is None:
+        parsed.lines = csv_lines(list(map(cells.text, request.verbatim)))
     bad: dict[int, BadRecord] = {}
 
     def refuse(slot: int, cell: object, cause: str) -> None:
         name, row = request.numeric[slot // rows], slot % rows
         bad[row] = BadRecord(cells.position(row), {name: cell}, f"the column {name!r} {cause}")
 
+    found = np.empty(0)
     if cells.unread is not None:
         found, strays = _numbers(cells.unread, cells.decimal)
-        numbers.reshape(-1)[slice(None) if cells.slots is None else cells.slots] = found
+        if cells.is_sparse:
+            parsed.numbers = _sparse(found, cells.slots, numbers.shape)
+        else:
+            numbers.reshape(-1)[slice(None) if cells.slots is None else cells.slots] = found
         slots = strays if cells.slots is None else cells.slots[strays]
         for column, first in zip(*np.unique(slots // max(rows, 1), return_index=True), strict=True):
             if (name := request.numeric[column]) in request.guessed:
@@ -170,15 +190,20 @@ def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -
             for stray in np.flatnonzero(slots // rows == column):
                 cell = cells.unread[strays[stray]].as_py()
                 refuse(slots[stray], cell, f"is numeric, and {brief(cell)} is no number")
-    flat = numbers.reshape(-1)
+    flat, places = (found, cells.slots) if cells.is_sparse else (numbers.reshape(-1), None)
     if flat.size and max(np.fmax.reduce(flat), -np.fmin.reduce(flat)) > _LARGEST:
-        for slot in np.flatnonzero(np.abs(flat) > _LARGEST):
-            refuse(
-                int(slot), float(flat[slot]), f"holds {flat[slot]}, and the limit is {_LARGEST:g}"
-            )
+        for at in np.flatnonzero(np.abs(flat) > _LARGEST):
+            cause = f"holds {flat[at]}, and the limit is {_LARGEST:g}"
+            refuse(int(at if places is None else places[at]), float(flat[at]), cause)
     for row in sorted(bad):
         reject(bad[row])
     return parsed.take(np.delete(np.arange(rows), list(bad))) if bad else parsed
+
+
+def _sparse(numbers: Array, slots: Any, shape: tuple[int, ...]) -> Any:
+    from scipy.sparse import csc_array
+
+    return csc_array((numbers, np.divmod(slots, shape[1])), shape)
 
 
 def _numbers(cells: pa.Array, decimal: str | None) -> tuple[Array, Array]:

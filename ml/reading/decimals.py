@@ -4,16 +4,19 @@ A decimal of up to 15 digits is a whole number over a power of ten. Both are exa
 one division rounds as any correct parser would. Every other cell is handed back as text.
 """
 
-import numba
 import numpy as np
 import pyarrow as pa
 
-from minimr.extend import Block, Layout
-from minimr.ml.reading.cells import Array, Cells
+from minimr.extend import Block, Layout, native
+from minimr.ml.reading.cells import Cells
 from minimr.ml.reading.request import Request
 
-_POWERS = 10.0 ** np.arange(16)
-_LF, _CR, _SPACE, _MINUS, _ZERO, _NINE = b"\n\r -09"
+_SAVED_NS = 6  # on each byte
+_U = np.uint64
+_TENS = 10 ** np.arange(16)
+_POWERS = np.array([_TENS, -_TENS], float)
+_ZEROS, _PAST_NINE, _HIGH_BITS = (_U(0x0101_0101_0101_0101 * byte) for byte in (48, 118, 128))
+_LF, _CR, _SPACE, _MINUS = b"\n\r -"
 _UNWANTED, _NO_BYTE = -1, 256
 
 
@@ -30,8 +33,10 @@ class Scanner:
         self._targets[wanted] = np.arange(len(wanted))
 
     def scan(self, block: Block) -> Cells | None:
-        """None unless every line is a whole row, with no quotes."""
-        text = np.frombuffer(block.data, np.uint8)
+        """None unless every line is a whole row, with no quotes; or if Arrow would be sooner."""
+        if not _scan.pays(_SAVED_NS * len(block.data)):
+            return None
+        text = np.frombuffer(block.data.ljust(64), np.uint8)
         rows = int(np.count_nonzero(text == _LF))
         cells = rows * len(self._targets)
         if not block.data.endswith(b"\n") or cells > len(text) or b'"' in block.data:
@@ -40,7 +45,8 @@ class Scanner:
         # The system backs only as much of these as is written.
         heap, ends = np.empty_like(text), np.empty(cells + 1, np.int32)
         slots = np.empty(cells, np.int64)
-        if (count := _scan(text, *self._marks, self._targets, numbers, heap, ends, slots)) < 0:
+        given = text, len(text), rows, *self._marks, self._targets, len(self._targets)
+        if (count := _scan(*given, numbers.reshape(-1), self._numeric, heap, ends, slots)) < 0:
             return None
         others = pa.StringArray.from_buffers(count, pa.py_buffer(ends), pa.py_buffer(heap))
         slots = slots[:count]
@@ -57,65 +63,92 @@ class Scanner:
         )
 
 
-def _scan_rows(
-    text: Array,
+@native.Kernel
+def _scan(
+    text: native.Bytes,
+    size: int,
+    rows: int,
     separator: int,
     point: int,
-    targets: Array,
-    numbers: Array,
-    heap: Array,
-    ends: Array,
-    slots: Array,
+    targets: native.Int64s,
+    width: int,
+    numbers: native.Doubles,
+    numeric: int,
+    heap: native.Bytes,
+    ends: native.Int32s,
+    slots: native.Int64s,
 ) -> int:
-    """Returns how many cells were copied to `heap`, or -1. The last LF stops every loop."""
+    """Returns how many cells were copied to `heap`, or -1.
 
-    def byte(at: int) -> int:
-        return text[np.uint64(at)]  # type: ignore[no-any-return]  # unsigned spares a check
+    The ends of cells are found 64 bytes at a time, and digits are read eight at a time, so that
+    no cell waits for the one before it. No read passes the last LF.
+    """
 
-    numeric, rows = numbers.shape
-    at = count = used = ends[0] = 0
+    def ends_within(base: int) -> np.uint64:
+        at = min(base, size - 64)
+        found = native.equal_bits(text, at, separator) | native.equal_bits(text, at, _LF)
+        return found >> _U(base - at)
+
+    def digits_at(first: int, length: int) -> np.uint64:
+        """The value of each byte as a digit, with zeros in front to make eight."""
+        at = min(first, size - 8)
+        return (native.word_at(text, at) >> _U(8 * (first - at)) ^ _ZEROS) << _U(64 - 8 * length)
+
+    def number_of(digits: np.uint64) -> np.int64:
+        twos = digits * _U(10 << 8 | 1) >> _U(8) & _U(0x00FF_00FF_00FF_00FF)
+        fours = twos * _U(100 << 16 | 1) >> _U(16) & _U(0x0000_FFFF_0000_FFFF)
+        return np.int64(fours * _U(10_000 << 32 | 1) >> _U(32))
+
+    start = base = count = used = ends[0] = 0
+    pending = ends_within(0)
     for row in range(rows):
         is_blank = True
-        for column in range(len(targets)):
-            start = at
-            if byte(at) == _SPACE and separator != _SPACE:
-                at += 1
-            is_negative = byte(at) == _MINUS
+        for column in range(width):
+            while not pending:
+                base += 64
+                pending = ends_within(base)
+            mark = end = base + native.trailing_zeros(pending)
+            pending &= pending - _U(1)
+            if (text[mark] == _LF) != (column == width - 1):
+                return -1
+            if column == width - 1 and end > start and text[end - 1] == _CR:
+                end -= 1
+            at = start + (text[start] == _SPACE and end > start)
+            is_negative = text[at] == _MINUS
             at += is_negative
-            first, whole, decimals = at, 0, 0
-            while _ZERO <= byte(at) <= _NINE:
-                whole, at = whole * 10 + (byte(at) - _ZERO), at + 1
-            digits = at - first
-            if byte(at) == point:
-                first = at = at + 1
-                while _ZERO <= byte(at) <= _NINE:
-                    whole, at = whole * 10 + (byte(at) - _ZERO), at + 1
-                decimals = at - first
-            is_plain = 0 < digits + decimals <= 15
-            is_blank &= not is_plain
-            while byte(at) != separator and byte(at) != _LF and byte(at) != _CR:
-                is_plain, is_blank = False, is_blank and byte(at) <= _SPACE
-                at += 1
+            places, whole, decimals = end - at, np.int64(0), -1
+            is_plain = 0 < places <= 16
+            while is_plain and at < end:
+                length = shift = min(8, end - at)
+                digits = digits_at(at, length)
+                at += length
+                others = (digits | digits + _PAST_NINE) & _HIGH_BITS
+                if others:
+                    bit = native.trailing_zeros(others) - 7
+                    after = 7 - (bit >> 3)
+                    is_plain = decimals < 0 and not others & others - _U(1)
+                    is_plain &= text[at - 1 - after] == point
+                    before = (_U(1) << _U(bit)) - _U(1)
+                    digits = (digits & before) << _U(8) | digits & ~before << _U(8)
+                    shift, places, decimals = length - 1, places - 1, end - at + after
+                whole = whole * _TENS[_U(shift)] + number_of(digits)
             target = targets[column]
-            if is_plain and 0 <= target < numeric:
-                numbers[target, row] = whole / _POWERS[decimals] * (1 - 2 * is_negative)
-            elif at == start and separator == _SPACE:
+            if is_plain and 0 < places <= 15 and 0 <= target < numeric:
+                divisor = _POWERS[np.int64(is_negative), _U(max(0, decimals))]
+                numbers[target * rows + row], is_blank = whole / divisor, False
+            elif end == start and separator == _SPACE:
                 return -1
-            elif target != _UNWANTED:
-                for copied in range(start, at):
-                    heap[used] = byte(copied)
-                    used += 1
-                slots[count], ends[count + 1] = target * rows + row, used
-                count += 1
-            is_last = column == len(targets) - 1
-            if is_last and byte(at) == _CR:
-                at += 1
-            if byte(at) != (_LF if is_last else separator):
-                return -1
-            at += 1
+            else:
+                for at in range(start, end):
+                    if text[at] == _CR:
+                        return -1
+                    heap[used + at - start] = text[at]
+                    is_blank &= text[at] <= _SPACE
+                if target != _UNWANTED:
+                    used += end - start
+                    slots[count], ends[count + 1] = target * rows + row, used
+                    count += 1
+            start = mark + 1
         if is_blank:
             return -1
     return count
-
-
-_scan = numba.njit(cache=True, nogil=True, error_model="numpy")(_scan_rows)

@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from minimr import InputError
-from minimr.extend import Block, DelimitedReader, Layout, sample, weight
+from minimr.extend import Block, DelimitedReader, Layout, sample
 from minimr.ml.reading import cells
 from minimr.ml.reading.cells import NO_NUMBER, NUMBER, Cells
+from minimr.ml.reading.decimals import Scanner
 from minimr.ml.reading.reader import Reader
 from minimr.ml.reading.request import Request, find, locate
-
-# Loading numba takes half a second, which a smaller file would not earn back.
-_WORTH_COMPILING_BYTES = 48 << 20
 
 _WITH_COMMA = re.compile(r"[-+]?[\d.]*,[\d.,]+(?:[eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -94,10 +92,7 @@ class Delimited(Reader):
         # Predictions must line up with the rows, even with those that say nothing.
         reader = DelimitedReader(self.source, self.layout, keep_empty=bool(request.optional))
         scanner = None
-        is_large = weight([self.source.chunk.file]) >= _WORTH_COMPILING_BYTES
-        if is_large and request.numeric and not (request.verbatim or self.is_glancing):
-            from minimr.ml.reading.decimals import Scanner
-
+        if request.numeric and not (request.verbatim or self.is_glancing):
             scanner = Scanner(self.layout, decimal, places, request)
         for block in self._blocks(reader):
             if not (found := scanner and scanner.scan(block)):

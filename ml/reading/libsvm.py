@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from minimr.extend import BadRecord, Block, Lines
+from minimr.extend import BadRecord, Block, Lines, csv_lines
 from minimr.ml.reading.cells import Array, Cells
 from minimr.ml.reading.reader import Reader
 from minimr.ml.reading.request import Request, locate
@@ -34,12 +34,14 @@ class Libsvm(Reader):
     def batches(self, request: Request) -> Iterator[Cells]:
         columns = [name for name in (*request.numeric, *request.as_text) if name != request.label]
         locate(request, [LABEL, *filter(str.isdecimal, columns)], self.file)
-        step = max(1, _MAX_BATCH_CELLS // max(1, len(columns)))
+        splitter = _Splitter(request)
+        # Only these columns are ever held in full.
+        step = max(1, _MAX_BATCH_CELLS // max(1, len(request.as_text)))
         for block in self.source.blocks(Lines(), self.source.bom_bytes(), 1 << 20):
             lines, kept = self._rows(block)
             for start in range(0, len(lines), step):
                 rows = slice(start, start + step)
-                yield _cells(pc.ascii_split_whitespace(lines[rows]), request, block, kept[rows])
+                yield splitter.cells(pc.ascii_split_whitespace(lines[rows]), block, kept[rows])
 
     def _rows(self, block: Block) -> tuple[pa.Array, Array]:
         """The block's sound rows, and which of its lines they are."""
@@ -54,29 +56,64 @@ class Libsvm(Reader):
         return lines.filter(is_row), np.flatnonzero(is_row)
 
 
-def _cells(tokens: pa.Array, request: Request, block: Block, lines: Array) -> Cells:
-    pairs = pc.list_slice(tokens, 1)
-    rows = pc.list_parent_indices(pairs).to_numpy()
-    halves = pc.split_pattern(pairs.flatten(), ":")
-    indices, values = pc.list_element(halves, 0).cast(pa.int64()), pc.list_element(halves, 1)
+class _Splitter:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._numeric, self._known, self._verbatim = (
+            pa.array([int(name) if name.isdecimal() else -1 for name in names], pa.int64())
+            for names in (request.numeric, request.names, request.verbatim)
+        )
 
-    def text(name: str) -> pa.Array:
-        if name == request.label:
-            return pc.list_element(tokens, 0)
-        given = np.flatnonzero(indices.to_numpy() == int(name))
-        sources = np.full(len(tokens), len(given))
-        sources[rows[given]] = np.arange(len(given))
-        return pa.concat_arrays([values.take(given), pa.array(["0"])]).take(sources)
+    def cells(self, tokens: pa.Array, block: Block, lines: Array) -> Cells:
+        pairs, labels = pc.list_slice(tokens, 1), pc.list_element(tokens, 0)
+        rows = pc.list_parent_indices(pairs).to_numpy()
+        halves = pc.split_pattern(pairs.flatten(), ":")
+        indices, values = pc.list_element(halves, 0).cast(pa.int64()), pc.list_element(halves, 1)
 
-    numeric = pa.array(list(map(int, request.numeric)), pa.int64())
-    columns = pc.index_in(indices, numeric).fill_null(-1).to_numpy().astype(np.int64)
-    is_wanted = columns >= 0
-    others = set(map(str, indices.filter(~is_wanted).unique().to_pylist()))
-    return Cells(
-        np.zeros((len(numeric), len(tokens))),
-        text,
-        lambda row: block.positions[lines[row]],
-        values.filter(is_wanted),
-        (columns * len(tokens) + rows)[is_wanted],
-        new_columns=sorted(others.difference(request.names)) if others else (),
-    )
+        def text(name: str) -> pa.Array:
+            if name == self._request.label:
+                return labels
+            given = np.flatnonzero(indices.to_numpy() == int(name))
+            sources = np.full(len(tokens), len(given))
+            sources[rows[given]] = np.arange(len(given))
+            return pa.concat_arrays([values.take(given), pa.array(["0"])]).take(sources)
+
+        given, columns = _in_order(rows, indices, self._numeric)
+        others = indices.filter(pc.invert(pc.is_in(indices, self._known))).unique()
+        return Cells(
+            np.broadcast_to(0.0, (len(self._numeric), len(tokens))),
+            text,
+            lambda row: block.positions[lines[row]],
+            values.take(given),
+            columns * len(tokens) + rows[given],
+            new_columns=others.cast(pa.string()).to_pylist(),
+            is_sparse=True,
+            lines=self._as_csv(labels, rows, indices, values) if len(self._verbatim) else None,
+        )
+
+    def _as_csv(
+        self, labels: pa.Array, rows: Array, indices: pa.Array, values: pa.Array
+    ) -> pa.Array:
+        """Each line is its label, and then each cell with the zeros that follow it."""
+        given, columns = _in_order(rows, indices, self._verbatim)
+        starts = np.searchsorted(rows[given], np.arange(len(labels) + 1))
+        sources = np.insert(len(labels) + given, starts[:-1], np.arange(len(labels)))
+        columns = np.insert(columns, starts[:-1], 0)
+        zeros = (np.roll(columns, -1) - columns - 1) % len(self._verbatim)
+        cells = pc.binary_slice(
+            csv_lines([pa.concat_arrays([labels, values]).take(sources)]), 0, -1
+        )
+        gap, comma, nothing, end = pa.array([b",0", b",", b"", b"\n"], cells.type)
+        cells = pc.binary_join_element_wise(cells, pc.binary_repeat(gap, zeros), nothing)
+        by_row = pa.LargeListArray.from_arrays(starts + np.arange(len(starts)), cells)
+        return pc.binary_join_element_wise(pc.binary_join(by_row, comma), end, nothing)
+
+
+def _in_order(rows: Array, indices: pa.Array, wanted: pa.Array) -> tuple[Array, Array]:
+    """The wanted pairs by row and column, and their columns. Of a repeated index, the last."""
+    columns = pc.index_in(indices, wanted).fill_null(-1).to_numpy().astype(np.int64)
+    given = np.flatnonzero(columns >= 0)
+    places = rows[given] * len(wanted) + columns[given]
+    order = np.argsort(places, kind="stable")
+    given = given[order[np.diff(places[order], append=-1) != 0]]
+    return given, columns[given]

@@ -1,13 +1,15 @@
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import dataset, rows_of, write
+from support import dataset, kernels_as, rows_of, write
 
 import minimr
+from minimr import ml
 from minimr.ml.reading import decimals
 
 ROWS = [[1.5, "red", "yes"], [None, "blue", "no"], [-3.0, None, "yes"], [40.0, "red", "no"]]
@@ -39,15 +41,9 @@ SPELLINGS = {
 }
 
 
-@pytest.fixture(params=["arrow", "compiled"])
-def parser(request, monkeypatch):
-    if request.param == "compiled":
-        monkeypatch.setattr("minimr.ml.reading.delimited._WORTH_COMPILING_BYTES", 0)
-
-
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("block_size", [7, None])
-def test_a_table_reads_the_same_however_it_is_saved(spelling, block_size, parser):
+def test_a_table_reads_the_same_however_it_is_saved(spelling, block_size, kernels):
     assert rows_of(dataset(write("in", SPELLINGS[spelling]), 3, block_size=block_size)) == ROWS
 
 
@@ -102,7 +98,7 @@ def test_an_unclear_comma_is_asked_about():
     assert rows_of(dataset("in", "y", decimal="."))[0] == [1234, "a"]
 
 
-def test_a_column_that_turns_to_text_late(parser):
+def test_a_column_that_turns_to_text_late(kernels):
     write("in", "n,m,y\n" + "1,2,a\n2,3,b\n" * 30_000 + "many,4,a\n")
     n, m, _ = dataset("in", "y").schema.columns
     assert (n.kind, n.values, m.kind) == ("nominal", ("1", "2", "many"), "numeric")
@@ -155,7 +151,7 @@ def test_libsvm():
     ],
     ids=range(14),
 )
-def test_bad_input_names_its_cause(text, label, message, parser):
+def test_bad_input_names_its_cause(text, label, message, kernels):
     with pytest.raises(minimr.MinimrError, match=message):
         rows_of(dataset(write("in", text), label))
 
@@ -174,16 +170,16 @@ _numbers = st.one_of(
 )
 
 
+@pytest.mark.parametrize("mode", ["compiled", "interpreted"])
 @given(st.lists(st.tuples(_numbers, _numbers), max_size=8), st.sampled_from(["\n", "\r\n"]))
-def test_the_compiled_parser_gives_the_floats_that_python_does(pairs, end):
-    pairs, scan, counts = [("1", "2"), *pairs], decimals._scan, []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("minimr.ml.reading.delimited._WORTH_COMPILING_BYTES", 0)
-        patch.setattr(decimals, "_scan", lambda *given: counts.append(scan(*given)) or counts[-1])
+def test_the_compiled_parser_gives_the_floats_that_python_does(mode, pairs, end):
+    pairs, scan, scans = [("1", "2"), *pairs], decimals.Scanner.scan, []
+    with kernels_as(mode), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decimals.Scanner, "scan", lambda *a: scans.append(scan(*a)) or scans[-1])
         found = rows_of(
             dataset(write("in", f"a,y,b{end}" + "".join(f"{a},k,{b}{end}" for a, b in pairs)), "y")
         )
-    assert min(counts) >= 0
+    assert scans and all(scans)
     assert repr(found) == repr([[*(float(c) if c else None for c in pair), "k"] for pair in pairs])
 
 
@@ -251,3 +247,26 @@ def test_the_label_never_stands_in_for_a_feature():
     schema = dataset(write("in", "Y,n,y\n1,1,0\n2,1,1\n"), "y").schema
     with pytest.raises(minimr.InputError, match="no column named 'Y'"):
         rows_of(dataset(write("test", "n,y\n1,0\n")), schema=schema)
+
+
+def test_a_sparse_table_has_the_statistics_and_lines_of_the_full_one():
+    draw, names = np.random.default_rng(0), ["label", *map(str, range(1, 9))]
+    x = draw.integers(-9, 9, (700, 8)) * (draw.random((700, 8)) < np.linspace(0.05, 1, 8))
+    x = np.column_stack([x[:, :6], draw.random(700) + 1, np.full(700, 3)])
+    rows = [["abc"[n % 3], *(f"{v:.8g}" if v else "0" for v in row)] for n, row in enumerate(x)]
+    rows[5][2] = "nan"
+    write("full", "".join(",".join(row) + "\n" for row in [names, *rows]))
+    pairs = [[f"{n}:{v}" for n, v in enumerate(row) if n and v != "0"][::-1] for row in rows]
+    write(
+        "sparse", "".join(f"{r[0]} 8:9 {' '.join(p)}\n" for r, p in zip(rows, pairs, strict=True))
+    )
+    tables = [dataset(name, "label", block_size=4000) for name in ("full", "sparse")]
+    full, sparse = (table.statistics() for table in tables)
+    np.testing.assert_allclose(*(s.moments_of("abc", names[1:]) for s in (full, sparse)), atol=1e-9)
+    for facts in (full, sparse):
+        np.testing.assert_allclose([facts.low, facts.high], [x.min(0), x.max(0)], 1e-7)
+        assert facts.distinct.counts().tolist() == [len(set(c)) % 700 for c in x.T]
+    assert rows_of(tables[0]) == rows_of(tables[1])
+    for table, name in zip(tables, ("a", "b"), strict=True):
+        ml.stratify(table, name, folds=2)
+    assert Path("a/part-00001").read_bytes() == Path("b/part-00001").read_bytes()

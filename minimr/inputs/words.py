@@ -1,0 +1,53 @@
+"""Cutting a column of text into words, exactly as `str.split()` does."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from minimr.native import Bytes, Int64s, Kernel
+from minimr.shuffle import binary
+from minimr.shuffle.binary import STRING
+
+_SAVED_NS = 5  # by the kernel, on each byte
+# For each code point up to the last white space, U+3000, and then one for all the others.
+_IN_WORD = np.array([not chr(point).isspace() for point in range(0x3002)], np.uint8)
+_OTHER = len(_IN_WORD) - 1
+
+
+def split_words(text: pa.Array) -> pa.Array:
+    """The words of all the rows, as one column."""
+    if not _split.pays(_SAVED_NS * text.nbytes):
+        # Unlike str.split(), Arrow gives an empty word for white space at either end.
+        words = pc.utf8_split_whitespace(text).flatten()
+        return words.filter(pc.binary_length(words).cast("bool")).cast(STRING)
+    rows = text.drop_null().cast(STRING)
+    data = binary.padded(rows, 2)
+    letters, ends = np.empty_like(data), np.empty((len(data) + len(rows)) // 2 + 2, np.int64)
+    count = _split(data, binary.offsets(rows), len(rows), letters, ends)
+    return binary.from_offsets(ends[: count + 1], letters, STRING)
+
+
+@Kernel
+def _split(data: Bytes, bounds: Int64s, rows: int, letters: Bytes, ends: Int64s) -> int:
+    """Each byte and each end is written, and then kept or not: a branch would be guessed wrong."""
+    at = used = count = ends[0] = 0
+    for row in range(rows):
+        stop, was_in_word = bounds[row + 1] - bounds[0], 0
+        while at < stop:
+            point = letters[used] = data[at]
+            in_word, size = np.int64(_IN_WORD[point]), 1
+            if point >= 0x80:
+                first, second, third = np.int64(point), data[at + 1] & 63, data[at + 2] & 63
+                wide = _OTHER
+                if first == 0xC2:
+                    wide = 0x80 | second
+                elif 0xE1 <= first <= 0xE3:
+                    wide = min(_OTHER, (first & 15) << 12 | np.int64(second) << 6 | third)
+                in_word = np.int64(_IN_WORD[np.uint64(wide)])
+                size = 1 if in_word else 2 + (first != 0xC2)
+            ends[count + 1] = used
+            count += was_in_word & ~in_word
+            at, used, was_in_word = at + size, used + in_word, in_word
+        ends[count + 1] = used
+        count += was_in_word
+    return count
