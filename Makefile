@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench mutants soak fuzz clean
+.PHONY: demo test lint bench experiments mutants soak fuzz clean
 
 demo: .venv/installed
 	$(BIN)/minimr wordcount README.md docs/*.md --top 10
@@ -28,6 +28,12 @@ bench:
 	.venv/bench/bin/pip install --quiet '.[dask,spark]'
 	rm -rf build
 	.venv/bench/bin/python benchmarks/run.py --peers-python .venv/peers/bin/python $(ARGS)
+
+experiments:
+	$(PYTHON) -m venv .venv/experiments
+	.venv/experiments/bin/pip install --quiet '.[plots,weka]'
+	rm -rf build
+	.venv/experiments/bin/python benchmarks/experiments.py $(ARGS)
 
 mutants: .venv/installed
 	$(BIN)/python tests/mutants.py

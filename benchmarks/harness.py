@@ -1,5 +1,7 @@
 """Timing whole processes side by side, and printing what was found as Markdown."""
 
+import argparse
+import compileall
 import contextlib
 import dataclasses
 import os
@@ -11,6 +13,7 @@ import threading
 import time
 from pathlib import Path
 
+import platformdirs
 import psutil
 
 HERE = Path(__file__).parent
@@ -54,9 +57,11 @@ class Bench:
         shutil.rmtree(self.output(name), ignore_errors=True)
         self.output(name).unlink(missing_ok=True)
         self.output(name).parent.mkdir(exist_ok=True)
+        self._warm(command)
         os.sync()  # or this run would pay for writing out what the last one left
         started = time.perf_counter()
-        process = psutil.Popen([*command, self.output(name)], stderr=subprocess.PIPE, text=True)
+        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        process = psutil.Popen([*command, self.output(name)], **streams, text=True)
         if watch:
             threading.Thread(target=_keep_watching, args=(process, watch), daemon=True).start()
         _, errors = process.communicate()
@@ -65,6 +70,14 @@ class Bench:
             raise SystemExit(f"{name} failed:\n{errors}")
         print(f"{name}: {seconds:.2f} s", file=sys.stderr)
         return seconds
+
+    def _warm(self, command):
+        """Read its input, or the first of a row might be the only one to wait for the disk."""
+        for path in command:
+            if isinstance(path, Path) and self.folder in path.parents:
+                for file in filter(Path.is_file, [path, *path.rglob("*")]):
+                    with file.open("rb") as content, open(os.devnull, "wb") as nowhere:
+                        shutil.copyfileobj(content, nowhere, 1 << 20)
 
     def time_and_memory(self, name, command):
         """Seconds, and the most that any one process had resident, in MB."""
@@ -81,6 +94,27 @@ class Bench:
         for name in names:
             if not expected or self.lines(name) != expected:
                 raise SystemExit(f"WRONG: the answer of {name} is not that of {against}")
+
+
+def from_command_line(description, suites):
+    """The bench, and those of the suites that were named."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; default: all")
+    parser.add_argument("--peers-python", default=sys.executable, help="has requirements.txt")
+    parser.add_argument("--data", type=Path, default=platformdirs.user_cache_path("minimr-bench"))
+    parser.add_argument("--scale", type=float, default=1, help="of the inputs; 0.1 is quick")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(suites):
+        parser.error(f"no benchmark is named {unknown.pop()}")
+    # pip compiles what it installs, but neither an editable package nor these programs.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.pop("PYTHONUNBUFFERED", None)  # which would slow every script that prints
+    for package in HERE.parent.glob("*/__init__.py"):
+        compileall.compile_dir(package.parent, quiet=1)
+    options.data.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.data.absolute(), options.peers_python, options.scale, options.repeats)
+    return bench, [suites[name] for name in options.suites or suites]
 
 
 def _keep_watching(process, watch):

@@ -55,9 +55,9 @@ def records(path, scale):
             left -= rows
 
 
-def table(path, scale, seed=0):
+def table(path, scale, seed=0, columns=500):
     """250,000 rows of 500 numbers and a class (1.2 GB). Every seed has the same distribution."""
-    weights = np.random.default_rng(0).normal(size=500) / np.arange(1, 501) ** 0.5
+    weights = np.random.default_rng(0).normal(size=columns) / np.arange(1, columns + 1) ** 0.5
     weights /= np.linalg.norm(weights)
     rng, rows = np.random.default_rng([1, seed]), int(250_000 * scale)
     with path.open("wb") as file:
@@ -79,7 +79,9 @@ def noise(path, scale):
 
 
 def _write_csv(path, columns):
-    pa.csv.write_csv(pa.table(columns), path, pa.csv.WriteOptions(quoting_style="none", quoting_header="none"))
+    pa.csv.write_csv(
+        pa.table(columns), path, pa.csv.WriteOptions(quoting_style="none", quoting_header="none")
+    )
 
 
 def nominal(path, scale, seed=0):

@@ -1,4 +1,4 @@
-"""The races of shapes.py, at three sizes."""
+"""The races of shapes.py and tables.py, at three sizes."""
 
 import csv
 import gzip
@@ -6,8 +6,9 @@ import json
 import sys
 
 import inputs
+import jobs
 import numpy as np
-from harness import HERE, MINIMR, compare
+from harness import HERE, MINIMR, compare, job, row
 from shapes import SHAPES
 
 _USUAL_ROWS = 300_000
@@ -71,4 +72,64 @@ def shapes_large(bench):
     _race(bench, 10, "3 million rows")
 
 
-SUITES = [shapes_tiny, shapes, shapes_large]
+def _learn(bench, share, size):
+    def program(name, *paths):
+        python = sys.executable if name.endswith("minimr") else bench.peers_python
+        return [python, HERE / "tables.py", name, *paths]
+
+    def race(feature, command, peers, path, *models):
+        commands = {
+            f"{feature} command": [MINIMR, feature, *models[:1], path, *command, "-o"],
+            f"{feature} Python": program(f"{feature}_minimr", path, *models[:1]),
+        }
+        commands |= {f"{feature} {p}": program(f"{feature}_{p}", path, *models[1:]) for p in peers}
+        times = {name.split()[1]: seconds for name, seconds in bench.race(commands).items()}
+        title = f"`{feature}`, {maker.__name__}, {size} (from Python {times['Python']:.2f} s)"
+        compare(title, times["command"], times, peers)
+
+    for maker in inputs.nominal, inputs.sparse, inputs.classes:
+        path, test = (bench.input(m, share) for m in (maker, inputs.for_testing(maker)))
+        race("train", ["--label", "label"], ["spark", "dask", "sklearn"], path)
+        models = bench.output("train command"), bench.output("train sklearn")
+        if share <= 1 or maker is inputs.nominal:  # or scikit-learn would take many minutes
+            race("evaluate", [], ["sklearn"], test, *models)
+            race("predict", [], ["sklearn"], test, *models)
+            ours = np.loadtxt(bench.output("predict command"), skiprows=1)
+            assert (ours == np.loadtxt(bench.output("predict Python"))).all()
+            if maker is not inputs.sparse:  # where it has the same kind of model
+                assert np.mean(ours == np.loadtxt(bench.output("predict sklearn"))) >= 0.9
+        if maker is inputs.nominal:
+            race("stratify", ["--label", "label", "--folds", "10"], ["sklearn"], path)
+
+
+def tables_tiny(bench):
+    _learn(bench, 0.001, "tiny")
+
+
+def tables(bench):
+    _learn(bench, 1, "usual")
+
+
+def tables_large(bench):
+    _learn(bench, 10, "ten times")
+
+
+def heavy(bench):
+    """Where the job's own code takes most of the time."""
+    path = bench.input(inputs.log, 0.2)
+    for name in "SlowMap", "SlowReduce":
+        bare = [sys.executable, HERE / "jobs.py", name, path]
+        times = bench.race({"minimr": job(name, path), "bare": bare})
+        bench.check(["minimr"], against="bare")
+        alone = float((bench.output("bare") / "seconds").read_text())
+        title = getattr(jobs, name).__doc__
+        theirs = f"its own code / cores {alone:.2f} s"
+        row(
+            title,
+            f"{times['minimr']:.2f} s",
+            theirs,
+            f"{times['minimr'] / alone:.2f} times as long",
+        )
+
+
+SUITES = [shapes_tiny, shapes, shapes_large, tables_tiny, tables, tables_large, heavy]

@@ -57,14 +57,14 @@ def _now_and_then(what: str) -> Callable[[int], None]:
 def setup(hosts: HostsFile, as_json: Json = False) -> None:
     """Give each host a private copy of minimr and of this machine's libraries, then check."""
     from blockstore.hosts import read_hosts
-    from minimr.hosts.admin import set_up
+    from minimr.hosts.admin import on_host, set_up
 
     display.say("Setting up. The first time, the libraries take a minute or so.")
     failed = False
     for host, done in set_up(read_hosts(hosts)).items():
         if isinstance(done, OSError):
             failed = True
-            display.say(f"{host.ssh}: {explained(done).removeprefix(f'{host.ssh}: ')}")
+            display.say(on_host(host, done))
         else:
             display.say(f"{host.ssh}: {'libraries installed' if done else 'it has the libraries'}")
     if failed:

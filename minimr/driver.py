@@ -1,14 +1,13 @@
 """`minimr.run`: check everything, run the plan, publish, and leave nothing behind."""
 
 import contextlib
-import math
 import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from minimr import bundles, settings
+from minimr import bundles
 from minimr import job as jobs
 from minimr import scratch as scratch_folders
 from minimr.choosing import opened_runner
@@ -16,14 +15,16 @@ from minimr.errors import UsageError
 from minimr.inputs import spec
 from minimr.inputs.formats import Format, PairsFiles
 from minimr.inputs.listing import BAD_RECORDS_FILE
-from minimr.inputs.spec import Input, PathLike
+from minimr.inputs.spec import Input, Listed, PathLike
 from minimr.job import Job, Work
 from minimr.outputs import OUTPUT_FORMATS, part_name, publish
+from minimr.outputs.drop import Part
+from minimr.outputs.publish import Destination
 from minimr.plan import Plan
 from minimr.result import Result
-from minimr.runners import OnProgress
+from minimr.runners import OnProgress, Runner
 from minimr.scratch import Scratch
-from minimr.settings import Settings, parse_size, whole_number
+from minimr.settings import Settings
 from minimr.tasks.spec import Program, Reach, ToPart
 from minimr.tools.recording import Recording
 
@@ -80,37 +81,21 @@ def run(
         sent = bundles.of_files([files] if isinstance(files, str | os.PathLike) else files)
         chosen = always.enter_context(opened_runner(runner, cluster, workers))
         capacity = chosen.capacity()
-        checked = Settings(
-            memory=capacity.memory if memory is None else parse_size("memory", memory),
-            block_size=None if block_size is None else parse_size("the block size", block_size),
-            reducers=(
-                None
-                if reducers is None
-                else whole_number("reducers", reducers, 1, settings.MAX_REDUCERS)
-            ),
-            seed=whole_number("seed", seed, 0),
-            retries=whole_number("retries", retries, 0),
-            task_timeout=_timeout(task_timeout),
-            skip_bad=whole_number("skip_bad", skip_bad, 0),
-            history=bool(history),
-            profile=bool(profile),
+        checked = Settings.checked(
+            *(capacity.memory if memory is None else memory, block_size, reducers, seed),
+            *(retries, task_timeout, skip_bad, history, profile),
         )
         listed = [
             spec.resolve(input, format or own_format, encoding, trust, folder.path)
             for input, own_format in zip(given, _own_formats(steps[0], len(given)), strict=True)
         ]
-        read = [file for input in listed for file in input.files]
-        staging = target.prepare(folder, read) if target else folder.path
-        drop = None
-        if target and not isinstance(target, publish.LocalFolder) and chosen.writes(target.name):
-            drop = target.drop()
         formats = [input.format for input in listed]
         sent.link(directory := folder.path / "files")
         program = Program(
             *(steps, dict(params or {}), broadcast, checked, formats),
             files=sent,
             directory=str(directory) if sent.files else None,
-            reach=Reach(read, target.name if target else None, str(staging), drop),
+            reach=_prepared(target, listed, folder, chosen),
             needs_key=(final.sign and final.format == "pairs") or PairsFiles() in formats,
             is_resumable=bool(resumable),
         )
@@ -121,16 +106,8 @@ def run(
                 recording.resume(root)
                 parts = plan.run(session, listed, final)
             always.close()  # what the job printed is all out, and its processes are gone
-            made = {part_name(number): part for number, part in enumerate(parts)}
-            if plan.stats.bad_records:
-                made[BAD_RECORDS_FILE] = plan.bad_records
-            if target:
-                published = target.publish(made, final.format)
-                paths = {name: f"{published.rstrip('/')}/{name}" for name in made}
-            else:
-                paths = {name: str(path) for name, path in made.items()}
-                for spooled in folder.path.glob("input-*"):
-                    spooled.unlink()
+            paths = _delivered(parts, plan, target, final.format, folder)
+            if not target:
                 unless_kept.pop_all()
     bad_records, private = paths.pop(BAD_RECORDS_FILE, None), None if target else folder
     result = Result(
@@ -139,6 +116,34 @@ def run(
     result.id, result.profile = recording.id, plan.profile()
     result.counters_by_step = [plan.counters(step + 1) for step in range(len(steps))]
     return result
+
+
+def _prepared(
+    target: Destination | None, inputs: list[Listed], folder: Scratch, runner: Runner
+) -> Reach:
+    """Make room for the output."""
+    read = [file for input in inputs for file in input.files]
+    if not target:
+        return Reach(read, None, str(folder.path))
+    staging = target.prepare(folder, read)
+    if isinstance(target, publish.LocalFolder) or not runner.writes(target.name):
+        return Reach(read, target.name, str(staging))
+    return Reach(read, target.name, str(staging), target.drop())
+
+
+def _delivered(
+    parts: list[Part], plan: Plan, target: Destination | None, format: str, folder: Scratch
+) -> dict[str, str]:
+    """The path of each file of the result, by its name."""
+    made = {part_name(number): part for number, part in enumerate(parts)}
+    if plan.stats.bad_records:
+        made[BAD_RECORDS_FILE] = plan.bad_records
+    if target:
+        published = target.publish(made, format)
+        return {name: f"{published.rstrip('/')}/{name}" for name in made}
+    for spooled in folder.path.glob("input-*"):
+        spooled.unlink()
+    return {name: str(path) for name, path in made.items()}
 
 
 def _ignore(progress: object) -> None:
@@ -172,9 +177,3 @@ def _final_sink(name: str | None, published: bool) -> ToPart:
     if format not in OUTPUT_FORMATS:
         raise UsageError(f"unknown output format {name!r}; choose from {', '.join(OUTPUT_FORMATS)}")
     return ToPart(format, sign=published)
-
-
-def _timeout(seconds: float | None) -> float:
-    if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
-        raise UsageError(f"the task timeout must be a number of seconds, not {seconds!r}")
-    return seconds or math.inf

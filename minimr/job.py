@@ -41,8 +41,10 @@ class Job:
     total_order: bool = False
     reducers: int | None = None
     format: Any = None
+    # For minimr's own kinds of job. They are private so that a user's attributes cannot clash.
     _modules: Sequence[str] = ()  # that its tasks will import, though no code of it says so
-    _sorts = False  # for a kind of job that has a reduce side of its own
+    _commands: Sequence[str] = ()  # the words of the programs that its tasks will start
+    _sorts = False  # it has a reduce side of its own
 
     def __init__(self, **parts: Any) -> None:
         for name, part in parts.items():

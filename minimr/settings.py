@@ -1,5 +1,6 @@
 """The checked options of one run, and the buffer sizes that follow from them."""
 
+import math
 import operator
 import re
 from collections.abc import Iterable
@@ -48,6 +49,32 @@ class Settings(Struct, frozen=True):
     history: bool = True
     profile: bool = False
 
+    @classmethod
+    def checked(
+        cls,
+        memory: int | str,
+        block_size: int | str | None,
+        reducers: int | None,
+        seed: int,
+        retries: int,
+        task_timeout: float | None,
+        skip_bad: int,
+        history: bool,
+        profile: bool,
+    ) -> "Settings":
+        """From options as a user gives them."""
+        return cls(
+            parse_size("memory", memory),
+            None if block_size is None else parse_size("the block size", block_size),
+            None if reducers is None else whole_number("reducers", reducers, 1, MAX_REDUCERS),
+            whole_number("seed", seed, 0),
+            whole_number("retries", retries, 0),
+            _timeout(task_timeout),
+            whole_number("skip_bad", skip_bad, 0),
+            bool(history),
+            bool(profile),
+        )
+
     @property
     def buffer_bytes(self) -> int:
         """How much is held before a spill. Sorting it takes up to three times as much again."""
@@ -57,6 +84,12 @@ class Settings(Struct, frozen=True):
     def frame_bytes(self) -> int:
         """The size of a batch of pairs in flight."""
         return min(MB, max(256, self.buffer_bytes // 32))
+
+
+def _timeout(seconds: float | None) -> float:
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
+        raise UsageError(f"the task timeout must be a number of seconds, not {seconds!r}")
+    return seconds or math.inf
 
 
 def worker_count(workers: int | None) -> int:

@@ -44,7 +44,8 @@ class BayesModel(Model):
         # A column that all classes share tells nothing, and a far cell in it would swamp the rest.
         telling = (self.mean != self.mean[0]).any(0) | (self.variance != self.variance[0]).any(0)
         self._telling = np.flatnonzero(schema.is_numeric)[telling]
-        self._mean, self._variance = self.mean[:, telling], self.variance[:, telling]
+        mean, variance = self.mean.compress(telling, 1), self.variance.compress(telling, 1)
+        self._normals = mean, variance**-0.5, np.log(variance)
         # The last row, of zeros, is for a missing value.
         self._logs = [np.pad(_log(table.T), ((0, 1), (0, 0))) for table in self.nominal]
 
@@ -64,16 +65,14 @@ class BayesModel(Model):
     def _log_densities(self, numbers: Array) -> Array:
         is_missing = np.isnan(numbers)
         has_gaps = is_missing.any()
-        found = np.empty((len(numbers), len(self.prior)))
-        for label, (mean, variance) in enumerate(zip(self._mean, self._variance, strict=True)):
-            with np.errstate(over="ignore"):
-                terms = numbers - mean
-                terms *= terms
-                terms /= variance
-                terms += np.log(variance)
-                if has_gaps:
-                    terms[is_missing] = 0
-                found[:, label] = terms.sum(axis=1)
+        found, scaled = np.empty((len(numbers), len(self.prior))), np.empty_like(numbers)
+        for label, (mean, scale, logs) in enumerate(zip(*self._normals, strict=True)):
+            np.subtract(numbers, mean, out=scaled)
+            scaled *= scale
+            if has_gaps:
+                scaled[is_missing] = 0
+            constant = np.einsum("ij,j->i", ~is_missing, logs) if has_gaps else logs.sum()
+            found[:, label] = np.einsum("ij,ij->i", scaled, scaled) + constant
         densities: Array = np.minimum(found, np.finfo(float).max) / -2
         return densities
 
@@ -126,23 +125,16 @@ class Bayes:
         # Rounding must not make the classes seem to differ on a column that has one value.
         mean[:, is_constant], variance[:, is_constant] = pooled.mean[is_constant], 1
         nominal = [
-            self._frequencies(found.nominal[column.name].counts, column.values, schema.classes)
+            self._frequencies(found.nominal[column.name].table(schema.classes, column.values))
             for column in schema.features
             if column.kind == "nominal"
         ]
         numeric = mean.tolist(), np.maximum(variance, _SMALLEST).tolist()
         return BayesModel(schema, Parameters((prior / prior.sum()).tolist(), *numeric, nominal))
 
-    def _frequencies(
-        self, counts: dict[tuple[str, str], int], values: Sequence[str], classes: Sequence[str]
-    ) -> list[list[float]]:
-        table = np.full((len(classes), len(values)), max(self.alpha, _SMALLEST), float)
-        row_of, column_of = (
-            {name: n for n, name in enumerate(names)} for names in (classes, values)
-        )
-        for (value, label), count in counts.items():
-            table[row_of[label], column_of[value]] += count
-        return list((table / table.sum(axis=1, keepdims=True)).tolist())
+    def _frequencies(self, counts: Array) -> list[list[float]]:
+        counts += max(self.alpha, _SMALLEST)
+        return list((counts / counts.sum(axis=1, keepdims=True)).tolist())
 
 
 def _precision(found: Statistics, places: Array, pooled: Moments) -> Array:

@@ -14,22 +14,26 @@ class Distinct:
 
     def __init__(self, width: int) -> None:
         self._cells, self._has_many = np.empty(0, complex), np.zeros(width, bool)
+        self._waiting: list[Array] = []  # until there are enough to be worth a merge
 
     @classmethod
     def of(cls, columns: Sequence[Array | None]) -> "Distinct":
         found = cls(len(columns))
         found._has_many[:] = [numbers is None for numbers in columns]
-        cells = [n + numbers * 1j for n, numbers in enumerate(columns) if numbers is not None]
-        found._add(np.concatenate([found._cells, *cells]))
+        found._waiting = [
+            n + numbers * 1j for n, numbers in enumerate(columns) if numbers is not None
+        ]
         return found
 
     def __getitem__(self, column: int) -> Array | None:
         """None if there are over MAX_DISTINCT."""
+        self._merge()
         start, stop = np.searchsorted(self._cells, [column - 0.5, column + 0.5])
         return None if self._has_many[column] else self._cells[start:stop].imag
 
     def counts(self) -> Array:
         """0 where there are too many."""
+        self._merge()
         return np.bincount(self._cells.real.astype(np.int64), minlength=len(self._has_many))
 
     def add_columns(self, numbers: Array) -> None:
@@ -49,12 +53,20 @@ class Distinct:
 
     def __iadd__(self, other: "Distinct") -> "Distinct":
         self._has_many |= other._has_many
-        self._add(other._cells)
+        for cells in other._cells, *other._waiting:
+            self._add(cells)
         return self
 
     def _add(self, more: Array) -> None:
-        # This kind of sort merges what is in order already.
-        cells = np.sort(np.concatenate([self._cells, more]), kind="stable")
+        self._waiting.append(more[~self._has_many[more.real.astype(np.int64)]])
+        if sum(map(len, self._waiting)) > len(self._cells):
+            self._merge()
+
+    def _merge(self) -> None:
+        if not self._waiting:
+            return
+        cells, self._waiting = np.concatenate([self._cells, *self._waiting]), []
+        cells.sort(kind="stable")  # the kind that merges what is in order already
         self._cells = np.concatenate([cells[:1], cells[1:][cells[1:] != cells[:-1]]])
         self._has_many |= self.counts() > MAX_DISTINCT
         self._cells = self._cells[~self._has_many[self._cells.real.astype(np.int64)]]

@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from minimr.ml.reading.cells import NUMBER, Array, Coded, Parsed, canonical
 from minimr.ml.reading.request import Request
-from minimr.ml.statistics import MAX_VALUES, Statistics, Tally
+from minimr.ml.statistics import Statistics
+from minimr.ml.tally import MAX_VALUES, Tally
 
 FEW_VALUES = 100  # beyond these, a column's values are listed commonest first
 
@@ -149,9 +150,7 @@ def infer(
 def _nominal(
     name: str, tally: Tally, rows: int, listed: list[str], stays: bool, notes: Mapping[str, str]
 ) -> Column:
-    counts: Counter[str] = Counter()
-    for (value, _), count in tally.counts.items():
-        counts[value] += count
+    counts = tally.by_value()
     why = f" ({notes[name]})" if name in notes else ""
     if tally.overflowed:
         return Column(name, "ignored", note=f"ids or free text: over {MAX_VALUES:,} values{why}")

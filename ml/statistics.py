@@ -10,40 +10,11 @@ import numpy as np
 from minimr import InputError
 from minimr.ml.distinct import Distinct
 from minimr.ml.moments import Moments, of_dense, of_sparse
-from minimr.ml.reading.cells import Array, Coded, Parsed
+from minimr.ml.reading.cells import Array, Parsed
 from minimr.ml.reading.request import listed
+from minimr.ml.tally import Tally
 
 MAX_CLASSES = 5_000
-MAX_VALUES = 10_000  # of a nominal column
-
-
-class Tally:
-    """How often each value of a nominal column occurs in each class, while the values are few."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[tuple[str, str]] = Counter()  # by value and class
-        self.values: set[str] = set()
-        self.overflowed = False
-
-    def add_rows(self, column: Coded, label: Coded) -> None:
-        if self.overflowed:
-            return
-        values, classes = column.values.to_pylist(), label.values.to_pylist()
-        pairs = column.codes.astype(np.int64) * len(classes) + label.codes
-        pairs, counts = np.unique(pairs[column.codes >= 0], return_counts=True)
-        of_value, of_class = (side.tolist() for side in np.divmod(pairs, len(classes)))
-        found = zip(of_value, of_class, counts.tolist(), strict=True)
-        self.add_counts({(values[value], classes[label]): count for value, label, count in found})
-
-    def add(self, other: "Tally") -> None:
-        self.overflowed |= other.overflowed
-        self.add_counts(other.counts)
-
-    def add_counts(self, counts: dict[tuple[str, str], int]) -> None:
-        self.counts.update(counts)
-        self.values.update(value for value, _ in counts)
-        if self.overflowed or len(self.values) > MAX_VALUES:
-            self.overflowed, self.counts, self.values = True, Counter(), set()
 
 
 @dataclasses.dataclass
@@ -108,7 +79,7 @@ class Statistics:
         self._widen(other.low, other.high)
         self.distinct += other.distinct
         for name, tally in self.nominal.items():
-            tally.add(other.nominal[name])
+            tally += other.nominal[name]
         return self
 
     def moments_of(self, classes: Sequence[str], numeric: Sequence[str]) -> Moments:

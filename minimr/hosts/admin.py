@@ -87,7 +87,7 @@ class Admin:
         findings = {host: Finding(host.name) for host in self.hosts.hosts}
         for host, facts in on_each(findings, lambda host: self._steward(host).facts()).items():
             if isinstance(facts, OSError):
-                findings[host].problems.append(_named(host, facts))
+                findings[host].problems.append(on_host(host, facts))
             else:
                 findings[host].facts = facts
         wrong = misplaced(_addresses(findings))
@@ -107,7 +107,7 @@ class Admin:
         for host, address in listening.items():
             found = findings[host]
             if isinstance(address, OSError):
-                found.problems.append(_named(host, address))
+                found.problems.append(on_host(host, address))
             else:
                 addresses[host] = address
             if found.facts and found.facts.disk < _LEAST_DISK:
@@ -127,7 +127,7 @@ class Admin:
 
         for host, failed in on_each(order, call_others).items():
             is_error = isinstance(failed, OSError)
-            findings[host].problems += [_named(host, failed)] if is_error else failed  # type: ignore[arg-type]
+            findings[host].problems += [on_host(host, failed)] if is_error else failed  # type: ignore[arg-type]
         for host, error in on_each(order, call_from_here).items():
             if error:
                 effect = "Jobs can run, but the store cannot be used from here"
@@ -146,5 +146,5 @@ def _addresses(findings: Mapping[Host, Finding]) -> dict[str, str]:
     return {host.ssh: found.facts.address for host, found in findings.items() if found.facts}
 
 
-def _named(host: Host, error: OSError) -> str:
+def on_host(host: Host, error: OSError) -> str:
     return f"{host.ssh}: {explained(error).removeprefix(f'{host.ssh}: ')}"

@@ -55,11 +55,11 @@ class DelimitedReader:
         self.framing = QuotedRows(found.separator.encode(), len(found.names))
         self._schema = pa.schema([(name, pa.string()) for name in found.names])
 
-    def blocks(self, framing: Lines | None = None) -> Iterator[Block]:
+    def blocks(self, framing: Lines | None = None, least_bytes: int = MB) -> Iterator[Block]:
         if self._source.chunk.start == 0:
             self._source.skipped_lines += self._layout.titles
         # Each column has a cost for each batch, so wide tables get larger batches.
-        block_bytes = min(8 * MB, max(MB, 16 * KB * len(self._layout.names)))
+        block_bytes = min(8 * MB, max(least_bytes, 16 * KB * len(self._layout.names)))
         return self._source.blocks(framing or self.framing, self._layout.body, block_bytes)
 
     def batch(self, block: Block) -> CsvBatch:

@@ -73,9 +73,9 @@ def is_remote(location: str, store: str | None) -> bool:
     return bool(rest) and protocol not in ("file", "local", *_DRIVER_ONLY_PROTOCOLS)
 
 
-def local_file(path: str, status: os.stat_result) -> File:
+def local_file(path: str, status: os.stat_result, location: str = "") -> File:
     stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return File(path, os.path.realpath(path), status.st_size, stamp=stamp)
+    return File(path, location or os.path.realpath(path), status.st_size, stamp=stamp)
 
 
 def is_here(file: File) -> bool:
@@ -156,9 +156,14 @@ def _walk(path: str, spool: Path, ancestors: tuple[tuple[int, int], ...]) -> Ite
         if stat.S_ISDIR(status.st_mode):
             if (identity := (status.st_dev, status.st_ino)) in ancestors:
                 return  # a link to a folder that is being listed already
-            for name in os.listdir(path):
-                if not _is_hidden(name):
-                    yield from _walk(os.path.join(path, name), spool, (*ancestors, identity))
+            real = os.path.realpath(path)  # once, and not for each of thousands of files
+            for entry in list(os.scandir(path)):
+                if _is_hidden(entry.name):
+                    continue
+                if entry.is_file(follow_symlinks=False) and not real.startswith("/proc/"):
+                    yield local_file(entry.path, entry.stat(), os.path.join(real, entry.name))
+                else:
+                    yield from _walk(entry.path, spool, (*ancestors, identity))
         elif stat.S_ISREG(status.st_mode) and not path.startswith(("/dev/fd/", "/proc/")):
             yield local_file(path, status)
         elif ancestors:

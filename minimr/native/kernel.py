@@ -19,7 +19,7 @@ Int64s = Annotated[NDArray[Any], np.dtype(np.int64)]
 UInt64s = Annotated[NDArray[Any], np.dtype(np.uint64)]
 Doubles = Annotated[NDArray[Any], np.dtype(np.float64)]
 
-LOADING_NS = 30_000_000
+_LOADING_NS = 30_000_000
 _SYMBOL = "minimr_kernel"
 _DIGEST_BYTES = 16
 
@@ -41,7 +41,7 @@ class Kernel:
         It pays once this process would have saved what loading costs, so small jobs never wait.
         """
         self._forgone_ns += saved_ns
-        return self._forgone_ns >= LOADING_NS
+        return self._forgone_ns >= _LOADING_NS
 
     def __call__(self, *arguments: Any) -> int:
         return int(self._compiled(*arguments))
@@ -62,7 +62,8 @@ class Kernel:
         return ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(self._engine.get_function_address(_SYMBOL))
 
     def _code(self, machine: Any, processor: str) -> bytes:
-        name = f"{self._source.stem}.{self.function.__name__}.{xxhash.xxh32_hexdigest(processor.encode())}"
+        built_for = xxhash.xxh32_hexdigest(processor.encode())
+        name = f"{self._source.stem}.{self.function.__name__}.{built_for}"
         # The second is for an installation that this user cannot write in.
         folders = (
             self._source.with_name("__pycache__"),
@@ -84,6 +85,6 @@ class Kernel:
         return code
 
     def _sealed(self, code: bytes) -> bytes:
-        """With a digest that fails if the file is damaged or half written, or its source is newer."""
+        """With a digest, which fails if the code is damaged or its source has changed."""
         sources = self._source, Path(__file__).with_name("compiling.py")
         return xxhash.xxh3_128_digest(b"".join([*map(Path.read_bytes, sources), code])) + code

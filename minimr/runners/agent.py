@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING
 from blockstore import wire
 from blockstore.errors import explained
 from minimr.runners import messages
+from minimr.runners.background import in_background
 from minimr.runners.messages import (
     Answer,
     Assign,
@@ -65,8 +66,8 @@ class _Agent:
         self._quiet_beats, self._leaving = 0, threading.Lock()
 
     def serve(self) -> None:
-        _in_background(self._beat)
-        _in_background(self._watch_master)
+        in_background(self._beat)
+        in_background(self._watch_master)
         try:
             for order in wire.receive(_Heeded(self._heard), messages.ToAgent):  # type: ignore[arg-type]
                 if isinstance(order, Stop):
@@ -88,7 +89,7 @@ class _Agent:
                 self._outpost = outpost.Outpost(order)
                 self._master.send(self._outpost.joined)
             case Discard(folder) if self._outpost:
-                _in_background(functools.partial(self._outpost.discard, folder))
+                in_background(functools.partial(self._outpost.discard, folder))
             case Spawn(number):
                 self._workers[number] = worker = _Worker(number, self._master)
                 if self._outpost:
@@ -153,16 +154,6 @@ def _end_descendants(of: int | None = None) -> None:
                     process.kill()
 
 
-def _in_background(work: Callable[[], None]) -> threading.Thread:
-    def quietly() -> None:
-        with contextlib.suppress(BrokenPipeError):  # the other end has died, which is seen to
-            work()
-
-    thread = threading.Thread(target=quietly, daemon=True)
-    thread.start()
-    return thread
-
-
 class _Worker:
     def __init__(self, number: int, master: wire.Sender) -> None:
         self._number, self._master = number, master
@@ -189,12 +180,12 @@ class _Worker:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         # Through a queue, since a frozen worker must not block the agent.
         self.orders: SimpleQueue[messages.ToWorker | None] = SimpleQueue()
-        _in_background(lambda: self._deliver(orders[1]))
+        in_background(lambda: self._deliver(orders[1]))
         self._relays = [
-            _in_background(lambda: self._relay_replies(replies[0])),
-            _in_background(self._relay_output),
+            in_background(lambda: self._relay_replies(replies[0])),
+            in_background(self._relay_output),
         ]
-        self.watcher = _in_background(self._watch)
+        self.watcher = in_background(self._watch)
 
     def terminate(self, dump_stack: bool) -> None:
         if dump_stack:

@@ -3,7 +3,6 @@
 import contextlib
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from queue import Empty, Queue, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +12,7 @@ import msgspec
 from blockstore import wire
 from minimr.errors import HostAway, HostError
 from minimr.runners import messages
+from minimr.runners.background import in_background
 from minimr.runners.courier import Courier
 from minimr.runners.messages import Fetch, Heartbeat, Join, Printed, Put, Stop
 
@@ -53,7 +53,7 @@ class Channel:
         self._is_greeting = login is not None
         self._outbox: Queue[messages.ToAgent] = Queue()
         self._requests: SimpleQueue[Fetch | Put | None] = SimpleQueue()
-        self._listener = _in_background(self._listen)
+        self._listener = in_background(self._listen)
 
     def send(self, order: messages.ToAgent) -> None:
         self._outbox.put(order)
@@ -80,8 +80,8 @@ class Channel:
                 self._login.run("minimr.runners.agent")
                 first, self._is_greeting = self._join(), False
                 requests = iter(self._requests.get, None)
-                _in_background(lambda: self._courier.serve(requests, self.send))
-            _in_background(lambda: self._speak(first))
+                in_background(lambda: self._courier.serve(requests, self.send))
+            in_background(lambda: self._speak(first))
             self._relay()
             why = self._login.explain_end() if self._login else why
         except (OSError, msgspec.DecodeError) as error:
@@ -118,8 +118,3 @@ class Channel:
 
     def cut(self) -> None:
         self._process.kill()
-
-
-def _in_background(work: Callable[[], None]) -> threading.Thread:
-    (thread := threading.Thread(target=work, daemon=True)).start()
-    return thread

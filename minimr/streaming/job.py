@@ -79,7 +79,7 @@ class Stream(Columnar):
         if self._sorts and (self._partition_fields or self._sort_fields):
             self.partition = self._partition
         parts = self._mapper, self._reducer, self._combiner
-        self.words = [word for part in parts for word in part or ()]  # for a resumable job to watch
+        self._commands = [word for part in parts for word in part or ()]
 
     def _partition(self, key: Any, count: int) -> int:
         whole = key[-1] if self._sort_fields else key

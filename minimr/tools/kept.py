@@ -214,7 +214,7 @@ class Kept:
 
 def _scripts(program: Program) -> list[str]:
     """Nothing shows what a streaming job's programs will load, so all scripts near them count."""
-    commands = " ".join(word for step in program.steps for word in getattr(step, "words", ()))
+    commands = " ".join(word for step in program.steps for word in step._commands)
     if not (words := re.findall(r"[^\s|;&<>()'\"=]+", commands)):
         return []
     named = [Path(found) for word in words for found in (word, shutil.which(word)) if found]

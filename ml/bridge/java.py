@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 
 from minimr import UsageError
 from minimr.ml.bridge.members import Library
@@ -36,6 +38,14 @@ class Weka:
     options: str = ""
 
 
+def _weka_home() -> Path:
+    """Weka would make these in the user's home, and complain if another worker was first."""
+    home = platformdirs.user_cache_path("minimr-weka")
+    for folder in "native", "packages", "props", "repCache":
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    return home
+
+
 @functools.cache
 def _jpype() -> Any:
     """With its JVM running."""
@@ -49,7 +59,8 @@ def _jpype() -> Any:
             jars: list[str] = []
             jvm.add_bundled_jars(jars)
             jars += filter(None, os.environ.get("CLASSPATH", "").split(os.pathsep))
-            jpype.startJVM(*_JVM_FLAGS, classpath=jars, convertStrings=True, interrupt=False)
+            flags = *_JVM_FLAGS, f"-DWEKA_HOME={_weka_home()}"
+            jpype.startJVM(*flags, classpath=jars, convertStrings=True, interrupt=False)
     except (ValueError, OSError, RuntimeError) as error:
         raise UsageError(
             f"Weka needs a Java runtime; install one, or set JAVA_HOME ({error})"

@@ -24,7 +24,8 @@ from minimr.ml.moments import Moments
 from minimr.ml.reading.cells import Array
 from minimr.ml.reading.request import Request, listed
 from minimr.ml.schema import Rows, Schema
-from minimr.ml.statistics import Statistics, Tally
+from minimr.ml.statistics import Statistics
+from minimr.ml.tally import Tally
 
 _BITS = 2_048  # enough to count MAX_DISTINCT numbers to within a few per cent
 
@@ -71,10 +72,11 @@ class Codebook(Struct, frozen=True, dict=True):
         return np.array([self.centres[name] for name in self._numeric])
 
     @cached_property
-    def _slots(self) -> dict[tuple[str, str], int]:
-        """Where, among a class's sums, each value of each nominal column is counted."""
-        pairs = ((name, value) for name in sorted(self.values) for value in self.values[name])
-        return dict(zip(pairs, itertools.count(1 + 3 * len(self.centres))))
+    def _slots(self) -> dict[str, slice]:
+        """Where, among a class's sums, the values of each nominal column are counted."""
+        names = sorted(self.values)
+        ends = np.cumsum([1 + 3 * len(self.centres), *(len(self.values[name]) for name in names)])
+        return dict(zip(names, map(slice, ends, ends[1:]), strict=True))
 
     @property
     def _width(self) -> int:
@@ -95,7 +97,6 @@ class Codebook(Struct, frozen=True, dict=True):
     def summary(self, found: Statistics, own: "Codebook") -> Summary:
         """Of one site. Only the columns of its `own` codebook are told."""
         (sums,), (ends,), (flags,) = summary = self._empty(1)
-        row_of = {name: row for row, name in enumerate(self.classes)}
         sums[:, 0] = [found.classes[name] for name in self.classes]
         columns = np.array([self._numeric.index(name) for name in own.centres], np.int64)
         known, mean, squares = found.moments_of(self.classes, list(own.centres))
@@ -109,8 +110,7 @@ class Codebook(Struct, frozen=True, dict=True):
             else:
                 np.bitwise_or.at(flags[column], *_bits(distinct))
         for name in own.values:
-            for (value, label), count in found.nominal[name].counts.items():
-                sums[row_of[label], self._slots[name, value]] = count
+            sums[:, self._slots[name]] = found.nominal[name].table(self.classes, self.values[name])
         return _flat(summary)
 
     def summaries(self, schema: Schema, rows: Rows, owners: Array) -> Summary:
@@ -121,7 +121,7 @@ class Codebook(Struct, frozen=True, dict=True):
             is_known = ~np.isnan(cells)
             agents, labels, cells = owners[is_known], rows.y[is_known], cells[is_known]
             if feature.kind == "nominal":
-                first = self._slots[feature.name, feature.values[0]]
+                first = self._slots[feature.name].start
                 np.add.at(sums, (agents, labels, first + cells.astype(np.int64)), 1)
                 continue
             column = self._numeric.index(feature.name)
@@ -145,9 +145,8 @@ class Codebook(Struct, frozen=True, dict=True):
         negated, high = totals.maxima[agent].reshape(2, width)
         bitmaps = totals.flags[agent].reshape(width, _BITS // 8)
         tallies = {name: Tally() for name in self.values}
-        for (name, value), slot in self._slots.items():
-            by_class = zip(classes, counts[:, slot].tolist(), strict=True)
-            tallies[name].add_counts({(value, label): n for label, n in by_class if n})
+        for name, tally in tallies.items():
+            tally.add_table(classes, self.values[name], counts[:, self._slots[name]])
         return Statistics(
             self._numeric,
             Counter(dict(zip(classes, counts[:, 0].tolist(), strict=True))),

@@ -11,6 +11,7 @@ from minimr.ml.reading.decimals import Scanner
 from minimr.ml.reading.reader import Reader
 from minimr.ml.reading.request import Request, find, locate
 
+_BLOCK_BYTES = 4 << 20  # no Python object is made for a row, so a batch can be large
 _WITH_COMMA = re.compile(r"[-+]?[\d.]*,[\d.,]+(?:[eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
@@ -80,7 +81,7 @@ class Delimited(Reader):
         return None
 
     def _blocks(self, reader: DelimitedReader) -> Iterator[Block]:
-        return reader.blocks()
+        return reader.blocks(least_bytes=_BLOCK_BYTES)
 
     def batches(self, request: Request) -> Iterator[Cells]:
         if self.layout is None:

@@ -16,7 +16,7 @@ from minimr.ml.reading.reader import Reader
 from minimr.ml.reading.request import Request, locate
 
 LABEL = "label"
-_ROW = r"[^\s:,]+(?:[ \t]+\d{1,18}:[^\s:]+)*"
+_ROW = r"[^\s\v:,]+(?:[ \t]+\d{1,18}:[^\s\v:]+)*"
 _MAX_BATCH_CELLS = 1 << 22
 
 
@@ -41,7 +41,7 @@ class Libsvm(Reader):
             lines, kept = self._rows(block)
             for start in range(0, len(lines), step):
                 rows = slice(start, start + step)
-                yield splitter.cells(pc.ascii_split_whitespace(lines[rows]), block, kept[rows])
+                yield splitter.cells(lines[rows], block, kept[rows])
 
     def _rows(self, block: Block) -> tuple[pa.Array, Array]:
         """The block's sound rows, and which of its lines they are."""
@@ -64,11 +64,13 @@ class _Splitter:
             for names in (request.numeric, request.names, request.verbatim)
         )
 
-    def cells(self, tokens: pa.Array, block: Block, lines: Array) -> Cells:
-        pairs, labels = pc.list_slice(tokens, 1), pc.list_element(tokens, 0)
-        rows = pc.list_parent_indices(pairs).to_numpy()
-        halves = pc.split_pattern(pairs.flatten(), ":")
-        indices, values = pc.list_element(halves, 0).cast(pa.int64()), pc.list_element(halves, 1)
+    def cells(self, text_rows: pa.Array, block: Block, lines: Array) -> Cells:
+        tokens = pc.ascii_split_whitespace(pc.replace_substring(text_rows, ":", " "))
+        starts, words = tokens.offsets.to_numpy(), tokens.flatten()
+        rows = np.repeat(np.arange(len(tokens)), np.diff(starts) // 2)
+        places = 2 * np.arange(len(rows)) + rows + 1  # each row has a label, and then pairs
+        labels, indices = words.take(starts[:-1]), words.take(places).cast(pa.int64())
+        values = words.take(places + 1)
 
         def text(name: str) -> pa.Array:
             if name == self._request.label:

@@ -115,7 +115,7 @@ def test_ids_and_free_text_are_left_out_and_reported():
     ids, some, _ = data.schema.columns
     assert (ids.kind, some.kind) == ("ignored", "nominal")
     assert "over 10,000 values" in ids.note
-    assert not data.statistics().nominal["id"].counts
+    assert not data.statistics().nominal["id"].by_value()
 
 
 def test_libsvm():
