@@ -81,9 +81,9 @@ def run(
         sent = bundles.of_files([files] if isinstance(files, str | os.PathLike) else files)
         chosen = always.enter_context(opened_runner(runner, cluster, workers))
         capacity = chosen.capacity()
+        memory = capacity.memory if memory is None else memory
         checked = Settings.checked(
-            *(capacity.memory if memory is None else memory, block_size, reducers, seed),
-            *(retries, task_timeout, skip_bad, history, profile),
+            memory, block_size, reducers, seed, retries, task_timeout, skip_bad, history, profile
         )
         listed = [
             spec.resolve(input, format or own_format, encoding, trust, folder.path)

@@ -16,7 +16,7 @@ from minimr.inputs.framing import Lines
 from minimr.inputs.layout import Layout, sample
 from minimr.inputs.listing import File, open_location, reading
 from minimr.inputs.source import BadRecord, Block, Refused, Source
-from minimr.inputs.splits import Chunk, weight
+from minimr.inputs.splits import Chunk
 from minimr.inputs.words import split_words
 from minimr.job import steps_of
 from minimr.outputs.publish import check_output
@@ -59,7 +59,6 @@ __all__ = [
     "summary",
     "user_key",
     "user_traceback",
-    "weight",
     "whole_number",
 ]
 

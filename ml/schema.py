@@ -94,7 +94,7 @@ class Schema(Struct, frozen=True, dict=True):
 
     def features_of(self, batch: Parsed, unseen: Counter[str] | None = None) -> Array:
         """`unseen` counts, by column, the values that count as missing because they are new."""
-        numbers = batch.numbers
+        numbers: Array = batch.numbers
         if batch.numeric != self.request.numeric:
             places = {name: place for place, name in enumerate(batch.numeric)}
             numbers = numbers[[places[name] for name in self.request.numeric]]

@@ -10,7 +10,7 @@ from minimr.shuffle.binary import STRING
 
 _SAVED_NS = 5  # by the kernel, on each byte
 # For each code point up to the last white space, U+3000, and then one for all the others.
-_IN_WORD = np.array([not chr(point).isspace() for point in range(0x3002)], np.uint8)
+_IN_WORD = np.array([not chr(point).isspace() for point in range(0x3002)], np.int64)
 _OTHER = len(_IN_WORD) - 1
 
 
@@ -30,21 +30,23 @@ def split_words(text: pa.Array) -> pa.Array:
 @Kernel
 def _split(data: Bytes, bounds: Int64s, rows: int, letters: Bytes, ends: Int64s) -> int:
     """Each byte and each end is written, and then kept or not: a branch would be guessed wrong."""
+
+    def wide_point(at: int) -> int:
+        """The code point that starts there, if its first byte is one that white space can have."""
+        first, second, third = int(data[at]), int(data[at + 1] & 63), int(data[at + 2] & 63)
+        if 0xE1 <= first <= 0xE3:
+            return min(_OTHER, (first & 15) << 12 | second << 6 | third)
+        return 0x80 | second if first == 0xC2 else _OTHER
+
     at = used = count = ends[0] = 0
     for row in range(rows):
         stop, was_in_word = bounds[row + 1] - bounds[0], 0
         while at < stop:
-            point = letters[used] = data[at]
-            in_word, size = np.int64(_IN_WORD[point]), 1
-            if point >= 0x80:
-                first, second, third = np.int64(point), data[at + 1] & 63, data[at + 2] & 63
-                wide = _OTHER
-                if first == 0xC2:
-                    wide = 0x80 | second
-                elif 0xE1 <= first <= 0xE3:
-                    wide = min(_OTHER, (first & 15) << 12 | np.int64(second) << 6 | third)
-                in_word = np.int64(_IN_WORD[np.uint64(wide)])
-                size = 1 if in_word else 2 + (first != 0xC2)
+            byte = letters[used] = data[at]
+            in_word, size = _IN_WORD[byte], 1
+            if byte >= 0x80:
+                in_word = _IN_WORD[np.uint64(wide_point(at))]
+                size = 1 if in_word else 2 + int(byte != 0xC2)
             ends[count + 1] = used
             count += was_in_word & ~in_word
             at, used, was_in_word = at + size, used + in_word, in_word

@@ -55,7 +55,8 @@ def _number(
 
     def word(row: int, offset: int) -> np.uint64:
         left = max(0, min(8, bounds[row + 1] - bounds[row] - offset))
-        return word_at(data, bounds[row] - bounds[0] + offset) & WORD_MASKS[np.uint64(left)]
+        mask = np.uint64(WORD_MASKS[np.uint64(left)])
+        return word_at(data, bounds[row] - bounds[0] + offset) & mask
 
     def mixed(hashed: np.uint64, more: np.uint64) -> np.uint64:
         hashed = (hashed ^ more) * _MULTIPLIER
