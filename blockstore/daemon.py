@@ -58,9 +58,12 @@ def running(folder: Path) -> Running | None:
         except FileNotFoundError:
             return None
         except BlockingIOError:
-            with contextlib.suppress(msgspec.DecodeError):  # it is still starting
+            try:
                 return msgspec.json.decode((folder / _LOCK_FILE).read_bytes(), type=Running)
-            time.sleep(0.02)
+            except msgspec.ValidationError:
+                raise Unavailable(f"another version of minimr serves {folder}; end it") from None
+            except msgspec.DecodeError:  # it is still starting
+                time.sleep(0.02)
 
 
 def start(spec: Spec, folder: Path, key: Path) -> Running:

@@ -73,7 +73,11 @@ class DataNode(Blocks):
             noted, self._noted, damaged = self._noted, {}, set(self._damaged)
         blocks = self.volume.sizes(None if is_full else noted)
         return Heartbeat(
-            *(self._node, self.volume.identity.cluster, self.volume.free(), self._backup, is_full),
+            self._node,
+            self.volume.identity.cluster,
+            self.volume.free(),
+            self._backup,
+            is_full,
             blocks=blocks,
             gone=[block for block in noted if block not in blocks],
             sound=[block for block, is_sound in noted.items() if is_sound and block in blocks],

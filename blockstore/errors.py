@@ -27,9 +27,9 @@ def invalid(path: str, cause: str) -> OSError:
 
 def check_version(what: object, found: int, known: int) -> None:
     if found != known:
+        advice = "; upgrade minimr" if found > known else ""
         raise Incompatible(
-            f"{what} has format version {found} and this minimr reads version {known}; "
-            "upgrade minimr"
+            f"{what} has format version {found} and this minimr reads version {known}{advice}"
         )
 
 

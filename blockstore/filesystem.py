@@ -99,7 +99,10 @@ class BlockStoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def makedirs(self, path: Any, exist_ok: bool = False) -> None:
         store, within = self.resolve(path)
-        store.make_folder(within) if exist_ok else self.mkdir(path)
+        if exist_ok:
+            store.make_folder(within)
+        else:
+            self.mkdir(path)
 
     def rm_file(self, path: Any) -> None:
         store, within = self.resolve(path)

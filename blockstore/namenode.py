@@ -76,7 +76,8 @@ class NameNode(Names):
             raise Unavailable("the nodes that held part of the file have died, so it is not kept")
 
     def _collect_garbage(self) -> None:
-        """Garbage that this misses is found by the next report of it."""
+        if time.time() < self._collected_until:  # the clock has been set back
+            self._collected_until = 0
         for block, since in self.db.run(
             "SELECT * FROM garbage WHERE since > ?", self._collected_until
         ):

@@ -50,7 +50,8 @@ class Namespace:
             rows = self.db.run(
                 f"SELECT name, {_DETAILS} FROM entries WHERE parent = ? AND name > ? "
                 f"ORDER BY name LIMIT {PAGE}",
-                *(folder, after),
+                folder,
+                after,
             )
         path = paths.normal(path)
         return [_entry(paths.join(path, name), *details) for name, *details in rows]
@@ -113,7 +114,9 @@ class Namespace:
         above, _, name = paths.normal(path).rpartition("/")
         self.db.run(
             "UPDATE entries SET parent = ?, name = ? WHERE id = ?",
-            *(self.make_folders(above), name, entry),
+            self.make_folders(above),
+            name,
+            entry,
         )
 
     def rename(self, old: str, new: str, overwrite: bool) -> None:

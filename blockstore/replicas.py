@@ -41,8 +41,9 @@ class Member:
         return self.heard is not None and self.state == "serving"
 
     def status(self) -> NodeStatus:
-        is_dead = self.heard is None and self.state != "retired"
-        state = "dead" if is_dead else "live" if self.state == "serving" else self.state
+        state = "live" if self.state == "serving" else self.state
+        if self.heard is None and self.state != "retired":
+            state = "dead"
         return NodeStatus(self.node, state, len(self.blocks), self.used, self.free, self.backup)
 
 
@@ -165,11 +166,8 @@ class Replicas:
         if self.is_starting:
             return
         if now - self._retried >= _RETRY_BEATS * self._timing.heartbeat:
-            self._to_examine, self._to_retry, self._retried = (
-                self._to_examine | self._to_retry,
-                set(),
-                now,
-            )
+            self._to_examine |= self._to_retry
+            self._to_retry, self._retried = set(), now
         blocks, self._to_examine = self._to_examine & self.wanted.keys(), set()
         serving = self.serving()
         racks = len({member.node.rack for member in serving})

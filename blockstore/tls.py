@@ -16,15 +16,14 @@ def create_key(path: Path) -> None:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "minimr")])
     year = datetime.timedelta(days=365)  # hosts' clocks may be far out
-    details = (
-        name,
-        name,
-        key.public_key(),
-        x509.random_serial_number(),
-        now - year,
-        now + 100 * year,
-    )
-    certificate = x509.CertificateBuilder(*details).sign(key, hashes.SHA256())
+    certificate = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - year,
+        not_valid_after=now + 100 * year,
+    ).sign(key, hashes.SHA256())
     pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
     Disk().write(path, private + certificate.public_bytes(pem))

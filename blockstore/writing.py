@@ -147,7 +147,10 @@ class Upload:
         return self
 
     def __exit__(self, kind: object, *details: object) -> None:
-        self.abort() if kind else self.commit()
+        if kind:
+            self.abort()
+        else:
+            self.commit()
 
 
 class Writer(io.BufferedIOBase):
@@ -239,7 +242,10 @@ class Writer(io.BufferedIOBase):
         self._upload.abort()
 
     def __exit__(self, kind: object, *details: object) -> None:
-        self.discard() if kind else self.close()
+        if kind:
+            self.discard()
+        else:
+            self.close()
 
     def _dealloc_warn(self, wrapper: object) -> None:
         """Python calls this just before it closes a text wrapper that was dropped."""

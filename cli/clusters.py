@@ -9,7 +9,7 @@ import typer
 
 from blockstore.errors import explained
 from minimr.cli import display
-from minimr.cli.files import Json
+from minimr.cli.options import Json
 
 if TYPE_CHECKING:
     from blockstore.cluster import StoreCluster
@@ -79,7 +79,10 @@ def check(hosts: HostsFile, as_json: Json = False) -> None:
 
     with _admin(hosts) as admin:
         findings = list(admin.check().values())
-    display.as_json({"hosts": findings}) if as_json else health.hosts(findings)
+    if as_json:
+        display.as_json({"hosts": findings})
+    else:
+        health.hosts(findings)
     if any(found.problems for found in findings):
         raise typer.Exit(1)
 

@@ -6,9 +6,11 @@ import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from blockstore.errors import invalid, refusal
 from minimr.cli import display
+from minimr.cli.options import Json
 from minimr.settings import parse_size
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ Ends = Annotated[list[str], typer.Argument(metavar="SOURCE... TARGET")]
 Force = Annotated[bool, typer.Option("--overwrite", "-f", help="Replace files that exist.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress bar.")]
 Human = Annotated[bool, typer.Option("-h", help="Sizes in KB, MB and GB.")]
-Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 BlockSize = Annotated[str, typer.Option(metavar="SIZE")]
 Replication = Annotated[int | None, typer.Option(metavar="N", help="Default: the store's.")]
 Compress = Annotated[bool, typer.Option("--compress", help="With lz4, which still allows seeks.")]
@@ -117,6 +118,8 @@ def getmerge(
     from minimr.cli.places import Local
 
     sources, target = _ends(ends)
+    if target.endswith("/"):
+        raise invalid(target, "getmerge writes one file; name it")
     copying.merge(_stored(sources), Local(target), overwrite, quiet, newline)
 
 
@@ -174,13 +177,8 @@ def _size(count: int, human: bool) -> str:
 
 def _details(place: "Stored", entry: "Entry") -> dict[str, Any]:
     details = {"path": place.url(entry.path), "type": "folder" if entry.is_folder else "file"}
-    layout = entry.layout
-    kept = {name: getattr(layout, name) for name in layout.__struct_fields__} if layout else {}
+    kept = asdict(entry.layout) if entry.layout else {}
     return {**details, "size": entry.size, "modified": entry.modified, **kept}
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 @app.command()
@@ -203,12 +201,10 @@ def ls(
             kind = f"- {entry.layout.replication:2}" if entry.layout else "d  -"
             if as_json:
                 display.as_json(_details(place, entry))
+            elif bare:
+                print(url)
             else:
-                print(
-                    url
-                    if bare
-                    else f"{kind} {_size(entry.size, human):>12} {_when(entry.modified)} {url}"
-                )
+                print(f"{kind} {_size(entry.size, human):>12} {display.when(entry.modified)} {url}")
 
 
 @app.command()
@@ -221,7 +217,7 @@ def stat(paths: Paths, as_json: Json = False) -> None:
         if as_json:
             display.as_json(details | {"blocks": holders})
             continue
-        details["modified"] = _when(found.entry.modified)
+        details["modified"] = display.when(found.entry.modified)
         details |= {f"block {n}": ", ".join(names) or "MISSING" for n, names in enumerate(holders)}
         print(
             *(f"{name:12}{display.legible(str(value))}" for name, value in details.items()),
@@ -242,9 +238,7 @@ def du(
         for entry in [place.entry] if is_whole else place.store.list(place.path):
             used, url = place.store.usage(entry.path), place.url(entry.path)
             if as_json:
-                display.as_json(
-                    {"path": url} | {n: getattr(used, n) for n in used.__struct_fields__}
-                )
+                display.as_json({"path": url} | asdict(used))
             else:
                 sizes = (f"{_size(count, human):>12}" for count in (used.size, used.with_copies))
                 print(*sizes, display.legible(url))
@@ -298,7 +292,8 @@ def fsck(
     from minimr.cli import health
 
     places = _stored(paths)
-    for place in places if recover else ():
-        health.recovery(place.store.recover(), place.url("/").rstrip("/"))
+    if recover:
+        for place in places:
+            health.recovery(place.store.recover(), place.url("/").rstrip("/"))
     if not health.check(places, read=not quick, as_json=as_json):
         sys.exit(1)

@@ -70,7 +70,10 @@ def cluster(admin: "Admin", as_json: bool) -> bool:
         for job in sorted(jobs.values(), key=lambda job: job.started):
             age = time.time() - job.started
             print(legible(f"Running for {age:.0f} s: {job.title}, from {job.driver}"))
-        status(name, store) if store else print(f"The store is not up: {why_not}.")
+        if store:
+            status(name, store)
+        else:
+            print(f"The store is not up: {why_not}.")
     retired = {s.node.name for s in store.nodes if s.state == "retired"} if store else set()
     return not any(found.problems for found in findings if found.host not in retired)
 

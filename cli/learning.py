@@ -11,7 +11,14 @@ import typer
 
 import minimr
 from minimr.cli import display
-from minimr.cli.options import EngineOptions, names_in, option, parse_params, with_table_options
+from minimr.cli.options import (
+    EngineOptions,
+    Json,
+    names_in,
+    option,
+    parse_params,
+    with_table_options,
+)
 
 if TYPE_CHECKING:
     from minimr.ml import Evaluation, Learner, Model, Plot
@@ -30,7 +37,6 @@ Numeric = Annotated[list[str] | None, _column("Text in these is an error.", "COL
 Nominal = Annotated[list[str] | None, _column("These hold categories.", "COL,...")]
 Confidence = Annotated[float | None, _learning("Stop a vote once this sure, as 0.99.", "P")]
 AllVotes = Annotated[bool, _learning("Ask every member about every row.", None, "--all-votes")]
-Json = Annotated[bool, _output("Report as JSON.", None, "--json")]
 PlotFile = Annotated[str | None, _testing("Draw the confusion and ROC: png, svg or pdf.", "FILE")]
 LabelsOnly = Annotated[
     bool, _testing("No log loss or AUC, so a vote can stop early.", None, "--labels-only")
@@ -97,7 +103,7 @@ def train(
         chosen, is_one_pass = _learner(learner, parse_params(param or []), bagging)
         with tables.progress():
             schema = (rows if is_one_pass and folds is None else rows.cache()).schema
-        reports.surprises(schema) if tables.quiet else reports.schema(schema)
+        (reports.surprises if tables.quiet else reports.schema)(schema)
         found = None
         with tables.progress():
             if folds is not None:

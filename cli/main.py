@@ -32,8 +32,10 @@ def ending_tidily() -> Iterator[None]:
         except minimr.MinimrError as error:
             _fail(error, f"minimr: {error}", 2 if isinstance(error, minimr.UsageError) else 1)
         except OSError as error:
-            # Standard output may be the cause, and would fail again when it is flushed at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            try:
+                sys.stdout.flush()
+            except OSError:  # it is the cause, and would fail again at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             _fail(error, f"minimr: {explained(error)}", 1)
     except KeyboardInterrupt as error:
         _fail(error, "", 128 + signal.SIGINT)

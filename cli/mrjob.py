@@ -11,7 +11,7 @@ def main(cls: Any) -> None:
         options = job.options
         with display.progress(options.quiet or options.runner == "inline") as report:
             runner.run(report)
-        if not options.output_dir if options.cat_output is None else options.cat_output:
+        if options.cat_output or (options.cat_output is None and not options.output_dir):
             job.stdout.writelines(runner.cat_output())
             job.stdout.flush()
         if not options.quiet:

@@ -25,6 +25,8 @@ def option(panel: str, help: str, metavar: str | None = None, *names: str) -> An
 
 _input, _output, _engine = (functools.partial(option, p) for p in ("Input", "Output", "Engine"))
 
+Json = Annotated[bool, _output("Report as JSON.", None, "--json")]
+
 
 def _declare(
     format: Annotated[

@@ -3,17 +3,16 @@
 import os
 import shlex
 import sys
-import time
 from typing import Annotated
 
 import typer
 
 import minimr
 from minimr.cli import display, jobfile
-from minimr.cli.files import Json
 from minimr.cli.jobs import Inputs, JobFile, Params
 from minimr.cli.options import (
     EngineOptions,
+    Json,
     fold_csv_options,
     option,
     parse_params,
@@ -41,8 +40,8 @@ def check(
     from minimr import checking
 
     fold_csv_options(options)
-    for name in filter(options.get, _NOT_FOR_CHECK):
-        raise minimr.UsageError(f"--{name.replace('_', '-')} has no meaning for check")
+    if given := list(filter(options.get, _NOT_FOR_CHECK)):
+        raise minimr.UsageError(f"--{given[0].replace('_', '-')} has no meaning for check")
     options = {n: v for n, v in options.items() if n not in (*_NOT_FOR_CHECK, "quiet", "history")}
     size, params = parse_size("the sample", sample), parse_params(param or [])
     verdict = checking.check(jobfile.load(job), inputs, size, params=params, **options)
@@ -150,16 +149,14 @@ def history(
     rows = [
         [
             job.id,
-            _when(job.started),
+            display.when(job.started),
             "failed" if job.error else "done",
             job.title,
             f"{job.seconds:.1f}",
         ]
-        for job in map(records.load, records.ids())
+        for job in records.records()
     ]
-    rows += [[note.id, _when(note.started), "resumable", note.title, ""] for note in kept.notes()]
+    rows += [
+        [note.id, display.when(note.started), "resumable", note.title, ""] for note in kept.notes()
+    ]
     display.table(sys.stdout, ["Id", "Started", "State", "Job", "Seconds"], rows, left=4)
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

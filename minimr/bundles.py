@@ -50,6 +50,8 @@ class Bundle(Struct, frozen=True):
         """A folder with a copy of it, made only if the cache has none."""
         folder = cache / self.digest
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if cache.lstat().st_uid != os.getuid():  # it may lie in a shared temporary folder
+            raise PermissionError(f"{cache} is another user's, so no code is run from it")
         with (cache / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not folder.exists():

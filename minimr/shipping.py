@@ -71,7 +71,10 @@ def pack(program: Program, is_for_hosts: bool = False) -> Parcel:
     if not is_for_hosts:
         path = [*map(os.path.abspath, sys.path), *filter(None, [program.directory])]
         directory = program.directory or os.getcwd()
-        return replace(parcel, path=path, directory=directory, environment=dict(os.environ))
+        environment = dict(os.environ)
+        if home := environment.get("MINIMR_HOME"):  # a task may run in another folder
+            environment["MINIMR_HOME"] = os.path.abspath(home)
+        return replace(parcel, path=path, directory=directory, environment=environment)
     driver = f"{socket.gethostname()}, process {os.getpid()}"
     named = (name for step in program.steps for name in step._modules)
     imported = (name for code in packer.code for name in bundles.imports_of(code))

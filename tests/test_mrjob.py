@@ -103,7 +103,7 @@ def test_whole_files():
         def mapper_raw(self, path, uri):
             yield uri, os.path.getsize(path)
 
-    assert outcome(Sizes, b"", write("in", "a\nb"))[0] == [("file://in", 3)]
+    assert outcome(Sizes, b"", write("in", "a\nb"))[0] == [(f"file://{os.getcwd()}/in", 3)]
 
 
 @pytest.mark.parametrize(

@@ -96,3 +96,9 @@ def test_a_module_that_workers_cannot_import_is_named(run, monkeypatch):
     with pytest.raises(minimr.JobError, match=r"(?s)could not load the job.*picky.py"):
         run(minimr.Job(map=importlib.import_module("picky").read), "in")
     del sys.modules["picky"]
+
+
+def test_no_code_is_run_from_another_users_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    with pytest.raises(PermissionError, match="another user's"):
+        minimr.bundles.Bundle().land(tmp_path, open)

@@ -1,4 +1,5 @@
 import gzip
+import os
 import sys
 
 import pytest
@@ -35,6 +36,11 @@ def test_the_line_protocol():
         b"^I$\t\na^I$\t\nb^I2^I3$\t\nb^I1$\t\nM-^?^I$\t\n"
     ]
     assert streamed(Stream("cat", reducers=0), "b\t1\na\n") == [b"b\t1\na\t\n"]
+
+
+def test_a_file_of_data_does_not_hide_a_command_of_its_name():
+    write("cat", "a furry thing")
+    assert streamed(Stream("cat", reducers=0), "a\t1\n") == [b"a\t1\n"]
 
 
 def test_a_program_may_stop_reading_or_print_without_end():
@@ -109,8 +115,8 @@ def test_the_command_line():
         *("-input", "in/a", "in/b.gz", "-output", "out", "-mapper", "'my map.py' -q"),
         *("-cmdenv", "GIVEN=g=h", "-reducer", "NONE", "--workers", 1),
     )
-    assert output_text("out") == (
-        "one\tfile://in/a\t0\ts\tg=h\tT\ntwo\tfile://in/b.gz\t1\ts\tg=h\tT\n"
+    assert output_text("out").replace(os.getcwd(), "/here") == (
+        "one\tfile:///here/in/a\t0\ts\tg=h\tT\ntwo\tfile:///here/in/b.gz\t1\ts\tg=h\tT\n"
     )
     assert "status: nearly\na log line\n" in done.stderr and "Lines,read: 4" in done.stderr
 

@@ -117,18 +117,23 @@ class Adapter(abc.ABC):
             raise
         except Exception as error:
             text = str(error)
-            if details := text.partition(f"TaskFailed: {guest.FAILURE_MARK}")[2] or (
-                isinstance(error, guest.TaskFailed) and text.removeprefix(guest.FAILURE_MARK)
-            ):
-                kind, message, evidence = json.JSONDecoder().raw_decode(details)[0]
-                (
-                    own := getattr(errors, kind, JobError)(with_source(message))
-                ).evidence = bytes.fromhex(evidence)
+            if own := _own_error(error):
                 raise own from None
             if "No module named 'minimr" in text:
                 raise HostError(f"a {self.name} worker has no minimr; install it there") from None
             gist = "\n".join(line for line in text.splitlines() if not line.startswith("\tat "))
             raise JobError(f"{self.name} failed: {gist[:3000] or repr(error)}") from error
+
+
+def _own_error(error: Exception) -> MinimrError | None:
+    """A task's failure comes as itself from Dask, and within the text of another from Spark."""
+    before = "" if isinstance(error, guest.TaskFailed) else "TaskFailed: "
+    if not (details := str(error).partition(before + guest.FAILURE_MARK)[2]):
+        return None
+    kind, message, evidence = json.JSONDecoder().raw_decode(details)[0]
+    own: MinimrError = getattr(errors, kind, JobError)(with_source(message))
+    own.evidence = bytes.fromhex(evidence)
+    return own
 
 
 class _Session:

@@ -91,9 +91,13 @@ class Login:
         try:
             # In a session of its own, so that Ctrl-C reaches only the driver, which tidies up.
             self.process = subprocess.Popen(
-                command, 1 << 16, None, subprocess.PIPE, subprocess.PIPE, self._said,
+                command,
+                bufsize=1 << 16,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._said,
                 start_new_session=True,
-            )  # fmt: skip
+            )
         except OSError as error:
             self._said.close()
             raise HostError(f"{host.ssh}: cannot run {command[0]}: {error.strerror}") from None

@@ -18,7 +18,7 @@ from minimr.errors import HostError, UsageError
 # minimr's dependencies, less those that only the driver uses.
 NEEDED = (
     *("cloudpickle", "fsspec", "lz4", "msgspec", "numba", "numpy", "platformdirs", "psutil"),
-    *("llvmlite", "pyarrow", "scikit-learn", "scipy", "xxhash"),
+    *("llvmlite", "pyarrow", "python-dateutil", "scikit-learn", "scipy", "xxhash"),
 )
 OPTIONAL = ("python-weka-wrapper3",)
 _OWN_PACKAGES = "blockstore", "minimr", "minimr.cli", "minimr.ml"

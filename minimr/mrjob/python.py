@@ -83,7 +83,7 @@ class PythonStep(Job):
         for name in settings.PARTITIONER, settings.COMPARATOR:
             if self._settings.text(name):
                 raise UsageError(f"{name} is supported only with programs; use SORT_VALUES")
-        self.format = WholeFiles() if step["mapper_raw"] else RawLines()
+        self.format = WholeFiles(self._settings.folder) if step["mapper_raw"] else RawLines()
         self.map = self._map if "mapper" in protocols else _passing
         self.reducers = (
             self._settings.number(settings.REDUCES, 1) if "reducer" in protocols else None

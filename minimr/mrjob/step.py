@@ -34,6 +34,3 @@ class MRStep:
 
     def has_python(self, role: str) -> bool:
         return any(self[role + suffix] for suffix in ("", "_init", "_final", "_raw", "_pre_filter"))
-
-    def has(self, role: str) -> bool:
-        return self.has_python(role) or bool(self[f"{role}_cmd"])

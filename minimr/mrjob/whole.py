@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 class WholeFiles(Format):
     """For `mapper_raw`: one record, which is a local path and the file's URI."""
 
+    folder: str  # from which inputs are named
+
     packs: ClassVar[bool] = False
     splits: ClassVar[bool] = False
 
     def read(self, source: "Source") -> Iterator[Batch]:
         file = source.chunk.file
-        uri = settings.uri(file.name)
+        uri = settings.uri(file.name, self.folder)
         if listing.is_here(file):
             yield _OneFile(file.location, uri)
             return

@@ -90,7 +90,10 @@ class Channel:
             self._requests.put(None)
             self._outbox.put(Stop())
             self._process.kill()
-            self._login.close() if self._login else self._process.wait()
+            if self._login:
+                self._login.close()
+            else:
+                self._process.wait()
             self._inbox.put((self, Closed(why)))
 
     def _relay(self) -> None:
@@ -108,7 +111,10 @@ class Channel:
 
     def stop(self) -> None:
         """The agent ends its workers and tidies up."""
-        self.cut() if self._is_greeting else self._outbox.put(Stop())
+        if self._is_greeting:
+            self.cut()
+        else:
+            self._outbox.put(Stop())
 
     def wait(self, seconds: float) -> None:
         # The listener ends when the agent does, and waiting for a thread is prompter than polling.

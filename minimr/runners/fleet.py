@@ -122,8 +122,12 @@ class Fleet:
                 host.false_starts += worker in host.starting
                 host.starting.discard(worker)
                 host.ready.discard(worker)
-                del self.host_of[worker]
+                self._forget(worker)
         return host, message
+
+    def _forget(self, worker: int) -> None:
+        del self.host_of[worker]
+        self.loaded.pop(worker, None)
 
     def _tick(self) -> None:
         before, self._ticked = self._ticked, time.monotonic()
@@ -148,7 +152,7 @@ class Fleet:
             log.warning("Lost %s. Its work is redone, and it is tried again.", why)
         del self._channels[host.channel]
         for worker in (workers := host.staff):
-            del self.host_of[worker]
+            self._forget(worker)
         host.ready, host.starting = set(), set()
         host.channel, host.joined, host.trouble = None, None, why
         host.retry_at = self.clock + host.pause_s

@@ -5,6 +5,7 @@ import fcntl
 import os
 import selectors
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -36,9 +37,11 @@ def words_of(command: str) -> list[str]:
 def _runnable(words: list[str]) -> list[str]:
     """A script in the task's folder runs by its first line, whatever its permissions."""
     with contextlib.suppress(OSError), open(words[0], "rb") as file:
-        first_line, words = file.readline(KB), [os.path.abspath(words[0]), *words[1:]]
+        first_line, local = file.readline(KB), [os.path.abspath(words[0]), *words[1:]]
         if first_line.startswith(b"#!"):
-            return [*os.fsdecode(first_line[2:]).strip().split(maxsplit=1), *words]
+            return [*os.fsdecode(first_line[2:]).strip().split(maxsplit=1), *local]
+        if os.access(words[0], os.X_OK) or not shutil.which(words[0]):  # or it is only a namesake
+            return local
     return words
 
 
@@ -51,7 +54,9 @@ def through(
     """Feed it buffers of bytes. Yields what it prints, as blocks of whole lines with their ends."""
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     try:
-        child = subprocess.Popen(_runnable(words), 0, env={**os.environ, **environment}, **pipes)
+        child = subprocess.Popen(
+            _runnable(words), bufsize=0, env={**os.environ, **environment}, **pipes
+        )
     except OSError as error:
         hint = "; send it with -file" if isinstance(error, FileNotFoundError) else ""
         raise UsageError(

@@ -42,6 +42,7 @@ class Settings:
     def __init__(self, given: Mapping[str, object]) -> None:
         texts = {name: str(value) for name, value in given.items()}
         self._values = {_OLDER_NAMES.get(name, name): text for name, text in texts.items()}
+        self.folder = os.getcwd()  # the driver's, from which inputs are named
         for name in self._values.keys() - _OBEYED:
             if _HADOOPS.match(name):
                 raise UsageError(f"the setting {name} is not supported; leave it out")
@@ -83,14 +84,14 @@ class Settings:
             ("mapreduce.task.attempt.id", "mapred.task.id"): attempt + facts.attempt.split("-")[-1],
         }
         if facts.path:
-            own["mapreduce.map.input.file", "map.input.file"] = uri(facts.path)
+            own["mapreduce.map.input.file", "map.input.file"] = uri(facts.path, self.folder)
         older = {old: self._values[new] for old, new in _OLDER_NAMES.items() if new in self._values}
         named = older | self._values | {name: text for names, text in own.items() for name in names}
         return {variable(name): text for name, text in named.items()}
 
 
-def uri(path: str) -> str:
-    return path if "://" in path else f"file://{path}"
+def uri(path: str, folder: str) -> str:
+    return path if "://" in path else f"file://{os.path.abspath(os.path.join(folder, path))}"
 
 
 def variable(name: str) -> str:

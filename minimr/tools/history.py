@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -93,7 +93,10 @@ def _phase(stage: Stage, spans: list[Span]) -> Phase:
     partitions = [Partition(n, o.records_in, o.pairs_out, o.spills) for n, o in outcomes.items()]
     partitions.sort(key=lambda partition: -partition.pairs_in)
     return Phase(
-        *(step, name, len(stage.tasks), len(stage.reused)),
+        step,
+        name,
+        tasks=len(stage.tasks),
+        reused=len(stage.reused),
         records_in=sum(partition.pairs_in for partition in partitions),
         pairs_out=sum(partition.pairs_out for partition in partitions),
         bytes_out=sum(outcome.size for outcome in outcomes.values()),
@@ -112,7 +115,8 @@ def save(record: Record, replay: bytes | None) -> bool:
         (folder := _root() / record.id).mkdir(mode=0o700)
         if replay:
             (folder / REPLAY_FILE).write_bytes(replay)
-        (folder / _RECORD_FILE).write_bytes(content := _encoded(record))
+        (draft := folder / "draft").write_bytes(content := _encoded(record))
+        draft.rename(folder / _RECORD_FILE)
         # Most are small, and weighing them all would cost a quick job more than its record does.
         _prune(weigh=len(content) + len(replay or b"") > MAX_BYTES // MAX_JOBS // 4)
     except OSError:
@@ -161,6 +165,13 @@ def load(job: str | None = None) -> Record:
         if msgspec.json.decode(content, type=_Versioned).minimr_history == VERSION:
             return msgspec.json.decode(content, type=Record)
     raise UsageError(f"{path} is damaged, or from another version of minimr")
+
+
+def records() -> Iterator[Record]:
+    """Those that can be read, the newest first."""
+    for id in ids():
+        with contextlib.suppress(UsageError, FileNotFoundError):
+            yield load(id)
 
 
 def clear() -> int:

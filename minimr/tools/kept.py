@@ -67,7 +67,7 @@ def notes() -> list[Note]:
     for path in _notes_folder().glob("*.json"):
         with contextlib.suppress(OSError, msgspec.DecodeError):
             found.append(msgspec.json.decode(path.read_bytes(), type=Note))
-    return sorted(found, key=lambda note: -note.started)
+    return sorted((n for n in found if n.minimr_kept == VERSION), key=lambda note: -note.started)
 
 
 def remove(note: Note) -> bool:
@@ -109,17 +109,11 @@ class Kept:
                 )
         self._program = program
         try:
-            self._shared = fingerprint.of(
-                [
-                    *(program.params, program.broadcast, program.files.digest, _scripts(program)),
-                    *(settings.seed, settings.buffer_bytes, settings.skip_bad),
-                    *(
-                        software.own_code().digest,
-                        sys.version,
-                        *map(software.version_here, software.NEEDED),
-                    ),
-                ]
-            )
+            given = program.params, program.broadcast, program.files.digest, _scripts(program)
+            options = settings.seed, settings.buffer_bytes, settings.skip_bad
+            libraries = list(map(software.version_here, software.NEEDED))
+            versions = software.own_code().digest, sys.version, libraries
+            self._shared = fingerprint.of([given, options, versions])
             self._steps = [
                 {"map": fingerprint.of_map_side(job), "whole": fingerprint.of(job)}
                 for job in program.steps

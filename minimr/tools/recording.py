@@ -51,14 +51,14 @@ class Recording:
             from minimr.tools.replay import packed
 
             replay = packed(self._program, error.evidence, self._origin)
+        cause = str(error) if isinstance(error, Exception) else "interrupted"
         record = history.Record(
-            *(history.VERSION, history.new_id(), self._program.title, self._started),
+            history.VERSION,
+            history.new_id(),
+            title=self._program.title,
+            started=self._started,
             seconds=plan.stats.seconds,
-            error=None
-            if error is None
-            else str(error)
-            if isinstance(error, Exception)
-            else "interrupted",
+            error=None if error is None else cause,
             stats=plan.stats,
             counters={
                 name: n if abs(n) < math.inf else None for name, n in plan.counters().items()

@@ -1,7 +1,6 @@
 """A peer's connections, all over the store's wire layer and so under mutual TLS."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +16,7 @@ def listening(where: str, key: Path) -> rpc.Server:
     try:
         return rpc.Server(address_of(where), key)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else explained(error)
-        raise UsageError(f"cannot listen on {where}: {cause}") from None
+        raise UsageError(explained(error)) from None
 
 
 class Lines:

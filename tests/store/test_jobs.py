@@ -76,3 +76,9 @@ def test_learning(store):
         model.save("bs:///model", overwrite)
     assert (ml.load("bs:///model").predict(x) == ml.NaiveBayes().fit(x, y).predict(x)).all()
     assert ml.stratify("bs:///table", "bs:///groups", label="y", runner="inline").rows == 600
+
+
+def test_a_relative_home_is_the_same_store_in_a_tasks_own_folder(store, run, monkeypatch):
+    put(store, "/in", b"a")
+    monkeypatch.setenv("MINIMR_HOME", "home")
+    assert dict(run(WORDS, "bs:///in", files=write("sent", ""))) == {"a": 1}

@@ -99,3 +99,10 @@ def test_the_history_is_bounded_and_can_be_left_out(monkeypatch, run):
     (span,) = history.load().phases[0].spans
     assert len(span.log) == 8_000 and span.log.endswith("end\n")
     assert "has no job 1" in command("report", "1").stderr
+
+
+def test_one_damaged_record_leaves_the_rest_of_the_history():
+    good, bad = (inline(WORDS, write("in", "a")).id for _ in range(2))
+    (history.folder_of(bad) / "job.json").write_text('{"minimr_hist')
+    listed = command("history").stdout
+    assert good in listed and bad not in listed
