@@ -67,8 +67,13 @@ def test_many_keys_are_sorted(kernels):
 
 
 def test_a_kernel_waits_until_it_would_have_paid():
-    kernel = native.Kernel(lambda: 0)
+    kernel = native.Kernel(radix._distribute.function)
     assert [kernel.pays(20_000_000) for _ in range(3)] == [False, True, True]
+
+
+def test_a_kernel_that_cannot_be_compiled_never_pays(caplog):
+    assert not native.Kernel(lambda: len(os.getcwd())).pays(10**9)
+    assert "could not compile" in caplog.text
 
 
 _SCRIPT = """

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import inspect
+import logging
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,8 @@ _LOADING_NS = 30_000_000
 _SYMBOL = "minimr_kernel"
 _DIGEST_BYTES = 16
 
+log = logging.getLogger("minimr")
+
 
 class Kernel:
     """Decorates a function whose parameters are each annotated with `int` or an array above."""
@@ -41,7 +44,16 @@ class Kernel:
         It pays once this process would have saved what loading costs, so small jobs never wait.
         """
         self._forgone_ns += saved_ns
-        return self._forgone_ns >= _LOADING_NS
+        return self._forgone_ns >= _LOADING_NS and self._is_usable
+
+    @cached_property
+    def _is_usable(self) -> bool:
+        try:
+            return bool(self._compiled)
+        except Exception as error:  # as under NUMBA_DISABLE_JIT, which a job's own code may need
+            cause = str(error).strip().partition("\n")[0]
+            log.warning("minimr goes on more slowly, since numba could not compile: %s", cause)
+            return False
 
     def __call__(self, *arguments: Any) -> int:
         return int(self._compiled(*arguments))

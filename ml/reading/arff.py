@@ -42,7 +42,9 @@ class Arff(Delimited):
             head = self.source.head(size)
             if (data := _DATA.search(head)) and data.end() < size:
                 return head, data
-            if len(head) < size or size == _MAX_HEAD_BYTES:
+            if len(head) < size:
+                raise InputError(f"{self.file} has no @data line")
+            if size == _MAX_HEAD_BYTES:
                 raise InputError(f"{self.file} has no @data line in its first 64 MB")
             size *= 4
 

@@ -194,7 +194,7 @@ def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -
     if flat.size and max(np.fmax.reduce(flat), -np.fmin.reduce(flat)) > _LARGEST:
         for at in np.flatnonzero(np.abs(flat) > _LARGEST):
             cause = f"holds {flat[at]}, and the limit is {_LARGEST:g}"
-            refuse(int(at if places is None else places[at]), float(flat[at]), cause)
+            refuse(int(at if places is None else places[at]), str(flat[at]), cause)
     for row in sorted(bad):
         reject(bad[row])
     return parsed.take(np.delete(np.arange(rows), list(bad))) if bad else parsed

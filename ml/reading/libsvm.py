@@ -22,7 +22,7 @@ _MAX_BATCH_CELLS = 1 << 22
 
 def is_libsvm(head: bytes) -> bool:
     """A row of zeros is a label alone, so look at the first row that has more."""
-    rows = (line.partition(b"#")[0].split() for line in head.splitlines()[:100])
+    rows = (line.partition(b"#")[0].split() for line in head.splitlines())
     pairs = next((row[1:4] for row in rows if len(row) > 1), [b""])
     return all(re.fullmatch(rb"(qid|\d+):[-+.\deE]+", pair) for pair in pairs)
 

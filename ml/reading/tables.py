@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any, ClassVar
 
 from minimr import InputError
@@ -28,9 +29,10 @@ def _format_of(source: Source) -> str:
     head = source.head(1 << 16)[source.bom_bytes() :]
     if parquet.is_parquet(head):
         return "parquet"
-    if arff.is_arff(head) or ".arff" in source.chunk.file.name.lower()[-10:]:
+    suffixes = PurePath(source.chunk.file.name.lower()).suffixes[-2:]  # one may be for compression
+    if arff.is_arff(head) or ".arff" in suffixes:
         return "arff"
-    return "libsvm" if libsvm.is_libsvm(head) else "csv"
+    return "libsvm" if libsvm.is_libsvm(head) or {".svm", ".libsvm"} & set(suffixes) else "csv"
 
 
 @dataclasses.dataclass(frozen=True)

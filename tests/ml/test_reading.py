@@ -270,3 +270,8 @@ def test_a_sparse_table_has_the_statistics_and_lines_of_the_full_one():
     for table, name in zip(tables, ("a", "b"), strict=True):
         ml.stratify(table, name, folds=2)
     assert Path("a/part-00001").read_bytes() == Path("b/part-00001").read_bytes()
+
+
+@pytest.mark.parametrize("name, last", [("in.svm", "q\n"), ("in", "q 1:2\n")])
+def test_libsvm_may_start_with_rows_of_zeros(name, last):
+    assert dataset(write(name, "p\n" * 400 + last)).schema.class_rows == (400, 1)
