@@ -79,6 +79,7 @@ class _Connection:
         self._reader.close()
         with contextlib.suppress(OSError):  # it may hold the rest of a message that was cut short
             self._writer.close()
+        tls.forget_errors()
 
 
 def _over(secured: ssl.SSLSocket, silence_s: float) -> _Connection:
@@ -230,6 +231,7 @@ class _StandIn:
                 connection.close()
                 raise
         except OSError as error:
+            tls.forget_errors()
             cause = (
                 "it holds another key" if isinstance(error, ssl.SSLCertVerificationError) else None
             )

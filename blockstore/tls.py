@@ -1,5 +1,6 @@
 """A cluster's key. Whoever holds it is a member, and no one else gets past the handshake."""
 
+import contextlib
 import datetime
 import ssl
 from pathlib import Path
@@ -38,3 +39,12 @@ def context(key: Path, is_server: bool) -> ssl.SSLContext:
     if is_server:
         made.num_tickets = 0  # so that a connection at rest has nothing to read
     return made
+
+
+def forget_errors() -> None:
+    """Call this when a connection has failed, or its error may fail the thread's next one too.
+
+    CPython can leave the error in OpenSSL's queue (cpython#148594), but a bad cipher empties that.
+    """
+    with contextlib.suppress(ssl.SSLError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("")

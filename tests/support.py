@@ -60,12 +60,17 @@ def command(*arguments, input=None):
     )
 
 
-def running_lab(tmp_path_factory, hosts):
+def need_lab():
     import lab
-    import pytest
 
     if not lab.is_possible():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root, sshd and iproute2")
+
+
+def running_lab(tmp_path_factory, hosts):
+    import lab
+
+    need_lab()
     hidden = tmp_path_factory.getbasetemp(), ROOT / "tests"
     return lab.running(tmp_path_factory.mktemp("lab"), hosts, hidden)
 

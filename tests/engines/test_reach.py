@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import WORDS, command, inline, write
+from support import WORDS, command, inline, need_lab, write
 
 import minimr
 from minimr.engines import pieces
@@ -43,6 +43,7 @@ def test_spark_from_the_command_line(monkeypatch):
 def test_a_dask_worker_that_cannot_see_a_folder():
     from distributed import Client, LocalCluster
 
+    need_lab()
     (private := Path("private").absolute()).mkdir()
     options = {"n_workers": 0, "dashboard_address": None, "host": "127.0.0.1"}
     with LocalCluster(**options) as scheduler, Client(scheduler) as client:
