@@ -10,6 +10,7 @@ from minimr import native
 from minimr.choosing import opened_runner
 from minimr.errors import brief
 from minimr.inputs.columnar import read_parquet
+from minimr.inputs.cutting import split_words
 from minimr.inputs.delimited import DelimitedReader
 from minimr.inputs.formats import Batch, Format, codec_name
 from minimr.inputs.framing import Lines
@@ -17,7 +18,6 @@ from minimr.inputs.layout import Layout, sample
 from minimr.inputs.listing import File, open_location, reading
 from minimr.inputs.source import BadRecord, Block, Refused, Source
 from minimr.inputs.splits import Chunk
-from minimr.inputs.words import split_words
 from minimr.job import steps_of
 from minimr.outputs.publish import check_output
 from minimr.outputs.render import csv_lines

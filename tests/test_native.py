@@ -14,7 +14,8 @@ from support import KERNEL_MODES, kernels_as, write
 
 from minimr import native
 from minimr.extend import split_words
-from minimr.shuffle import numbering, ordering, radix
+from minimr.inputs.cutting import split_lines
+from minimr.shuffle import numbering, ordering, partition, radix
 
 in_every_mode = pytest.mark.parametrize("mode", KERNEL_MODES)
 SPACES = [chr(point) for point in range(sys.maxunicode) if chr(point).isspace()]
@@ -28,6 +29,13 @@ def test_words_are_those_of_str_split(mode, rows, skipped):
     with kernels_as(mode):
         words = split_words(pa.array(rows, pa.string())[skipped:])
     assert words.to_pylist() == [word for row in rows[skipped:] for word in (row or "").split()]
+
+
+@in_every_mode
+@given(st.lists(st.text("a é\r\0"), min_size=1))
+def test_lines_lose_only_their_ends(mode, lines):
+    with kernels_as(mode):
+        assert split_lines("".join(f"{line}\n" for line in lines).encode()).to_pylist() == lines
 
 
 # These differ only in their size, or in one byte about the ends of a head or a word.
@@ -48,6 +56,15 @@ def test_keys_are_numbered_as_a_dict_would_number_them(mode, keys, skipped):
     keys, numbers = keys[skipped:], {}
     assert codes.tolist() == [numbers.setdefault(key, len(numbers)) for key in keys]
     assert first_rows.tolist() == list(map(keys.index, numbers))
+
+
+@given(st.lists(_KEYS, min_size=2, max_size=20))
+def test_a_keys_hash_is_the_same_in_every_mode(keys):
+    found = set()
+    for mode in KERNEL_MODES:
+        with kernels_as(mode):
+            found.add(partition.stable_hash(pa.array(keys, pa.large_binary())[1:]).tobytes())
+    assert len(found) == 1
 
 
 @in_every_mode

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from minimr.errors import InputError
+from minimr.inputs.cutting import split_lines
 from minimr.inputs.framing import Lines
 from minimr.inputs.source import BadRecord, Block, Source
 from minimr.settings import KB
@@ -37,12 +37,7 @@ class TextBatch:
         return lines
 
     def columns(self) -> pa.RecordBatch:
-        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n"))
-        offsets = np.zeros(len(ends) + 1, np.int32)
-        offsets[1:] = ends - np.arange(len(ends))
-        text = self.data.replace(b"\n", b"")
-        lines = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(text))
-        return pa.RecordBatch.from_arrays([lines], ["line"])
+        return pa.RecordBatch.from_arrays([split_lines(self.data)], ["line"])
 
     def position(self, index: int) -> int:
         return self._block.positions[index]

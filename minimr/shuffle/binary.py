@@ -8,11 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from minimr.native import Bytes, Int64s, Kernel, UInt64s, word_at
+
 Array = NDArray[Any]
 
 BINARY = pa.large_binary()
 STRING = pa.large_string()
 
+_SAVED_NS = 15  # by the kernel, on each word
 WORD_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -76,14 +79,26 @@ class Words:
     def __init__(self, column: pa.Array) -> None:
         bounds = offsets(column)
         self.lengths = np.diff(bounds)
-        self._starts = bounds[:-1] - bounds[0]
-        data = padded(column, 8)
-        self._at_each_byte: Array = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+        self._bounds, self._data = bounds - bounds[0], padded(column, 8)
 
-    def at(self, offset: int, rows: Array | slice) -> Array:
+    def at(self, offset: int, rows: Array) -> Array:
         """For each row, the little-endian word at `offset`, with zeros past the row's end."""
-        left = np.clip(self.lengths[rows] - offset, 0, 8)
-        starts = np.minimum(self._starts[rows] + offset, len(self._at_each_byte) - 1)
-        words: Array = self._at_each_byte[starts]
-        words &= WORD_MASKS[left]
+        if _gather_words.pays(_SAVED_NS * len(rows)):
+            words = np.empty(len(rows), np.uint64)
+            _gather_words(self._data, self._bounds, rows, len(rows), offset, words)
+            return words
+        at_each_byte: Array = np.ndarray(len(self._data) - 7, "<u8", self._data, strides=(1,))
+        words = at_each_byte[np.minimum(self._bounds[rows] + offset, len(at_each_byte) - 1)]
+        words &= WORD_MASKS[np.clip(self.lengths[rows] - offset, 0, 8)]
         return words
+
+
+@Kernel
+def _gather_words(
+    data: Bytes, bounds: Int64s, rows: Int64s, count: int, offset: int, words: UInt64s
+) -> int:
+    for place in range(count):
+        end = bounds[rows[place] + 1]
+        start = min(end, bounds[rows[place]] + offset)
+        words[place] = word_at(data, start) & WORD_MASKS[np.uint64(min(8, end - start))]
+    return count

@@ -28,7 +28,7 @@ def by_hash(keys: pa.Array, partitions: int) -> Array:
 def stable_hash(keys: pa.Array) -> Array:
     """A hash of each key's bytes that is the same in every process, on every machine."""
     words = Words(keys)
-    hashes = _mix(words.lengths.astype(np.uint64) * _MULTIPLIER ^ words.at(0, slice(None)))
+    hashes = _mix(words.lengths.astype(np.uint64) * _MULTIPLIER ^ words.at(0, np.arange(len(keys))))
     is_long = words.lengths > _LONG_KEY_BYTES
     rows = np.flatnonzero((words.lengths > 8) & ~is_long)
     for offset in range(8, _LONG_KEY_BYTES, 8):

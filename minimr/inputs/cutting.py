@@ -1,22 +1,44 @@
-"""Cutting a column of text into words, exactly as `str.split()` does."""
+"""Cutting text into a column of lines, and those into words."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from minimr.native import Bytes, Int64s, Kernel
+from minimr.native import Bytes, Int32s, Int64s, Kernel
 from minimr.shuffle import binary
 from minimr.shuffle.binary import STRING
 
-_SAVED_NS = 5  # by the kernel, on each byte
+_LINES_SAVED_NS, _WORDS_SAVED_NS = 1, 5  # by the kernels, on each byte
+_LF = ord("\n")
 # For each code point up to the last white space, U+3000, and then one for all the others.
 _IN_WORD = np.array([not chr(point).isspace() for point in range(0x3002)], np.int64)
 _OTHER = len(_IN_WORD) - 1
 
 
+def split_lines(text: bytes) -> pa.Array:
+    """Each must end in LF, which is dropped."""
+    data = np.frombuffer(text, np.uint8)
+    if not _drop_line_ends.pays(_LINES_SAVED_NS * len(data)):
+        ends = np.flatnonzero(data == _LF)
+        bounds = np.append(0, ends - np.arange(len(ends))).astype(np.int32)
+        return binary.from_offsets(bounds, text.replace(b"\n", b""), pa.string())
+    letters, bounds = np.empty_like(data), np.empty(np.count_nonzero(data == _LF) + 1, np.int32)
+    _drop_line_ends(data, len(data), letters, bounds)
+    return binary.from_offsets(bounds, letters, pa.string())
+
+
+@Kernel
+def _drop_line_ends(data: Bytes, size: int, letters: Bytes, bounds: Int32s) -> int:
+    count = bounds[0] = 0
+    for at in range(size):
+        letters[at - count], bounds[count + 1] = data[at], at - count
+        count += int(data[at] == _LF)
+    return count
+
+
 def split_words(text: pa.Array) -> pa.Array:
-    """The words of all the rows, as one column."""
-    if not _split.pays(_SAVED_NS * text.nbytes):
+    """What `str.split()` gives for all the rows, as one column."""
+    if not _split.pays(_WORDS_SAVED_NS * text.nbytes):
         # Unlike str.split(), Arrow gives an empty word for white space at either end.
         words = pc.utf8_split_whitespace(text).flatten()
         return words.filter(pc.binary_length(words).cast("bool")).cast(STRING)
