@@ -22,7 +22,7 @@ def _shape(path):
 def train_minimr(path, out):
     from minimr import ml
 
-    ml.NaiveBayes().fit(path, label="label").save(out)
+    ml.train_bayes(path, label="label").save(out)
 
 
 def evaluate_minimr(path, model, out):
@@ -111,10 +111,12 @@ def train_sklearn(path, out):
     """Its Gaussian Naive Bayes takes no sparse rows, so there it is the multinomial one."""
     from sklearn import naive_bayes
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OrdinalEncoder
+    from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
+    # CategoricalNB refuses a value that it has not met, so that is taken for another.
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     learner = {
-        "nominal": make_pipeline(OrdinalEncoder(), naive_bayes.CategoricalNB()),
+        "nominal": make_pipeline(encoder, FunctionTransformer(abs), naive_bayes.CategoricalNB()),
         "sparse": naive_bayes.MultinomialNB(),
         "classes": naive_bayes.GaussianNB(),
     }[_shape(path)]

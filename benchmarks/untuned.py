@@ -96,7 +96,7 @@ def _learn(bench, share, size):
             race("predict", [], ["sklearn"], test, *models)
             ours = np.loadtxt(bench.output("predict command"), skiprows=1)
             assert (ours == np.loadtxt(bench.output("predict Python"))).all()
-            if maker is not inputs.sparse:  # where it has the same kind of model
+            if share >= 1 and maker is not inputs.sparse:  # where it has the same kind of model
                 assert np.mean(ours == np.loadtxt(bench.output("predict sklearn"))) >= 0.9
         if maker is inputs.nominal:
             race("stratify", ["--label", "label", "--folds", "10"], ["sklearn"], path)

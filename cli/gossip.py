@@ -12,6 +12,7 @@ import minimr
 from minimr.cli import display, learning
 from minimr.cli.options import (
     EngineOptions,
+    Json,
     dialect_of,
     names_in,
     option,
@@ -60,7 +61,7 @@ def simulate(
     change: Annotated[float, _trouble("Added to every value in each cycle.", "AMOUNT")] = 0,
     change_at: Annotated[int | None, _trouble("Or only in this cycle.", "N")] = None,
     plot: Annotated[str | None, _output("Draw the convergence: png, svg or pdf.", "FILE")] = None,
-    as_json: learning.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Simulate a network, and measure it against the exact answer."""
     from minimr.cli import gossip_reports
@@ -117,7 +118,7 @@ def reproduce(
     runs: Annotated[int | None, _gossip("Default: 100.", "N")] = None,
     workers: Annotated[int | None, _gossip("Processes. Default: one a core.", "N")] = None,
     seed: Annotated[int, _gossip("Default: 0.", "N")] = 0,
-    as_json: learning.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Repeat the experiments in section 3.4 of the Newscast paper. In full, this is long."""
     from minimr.cli import gossip_reports
@@ -170,7 +171,7 @@ def peer(
         str | None,
         _output("A new file, kept up to date with the model.", "MODEL", "--output", "-o"),
     ] = None,
-    as_json: learning.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Run one site's peer, and show its estimate, until it is stopped."""
     from minimr import extend

@@ -6,6 +6,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from minimr.ml.bayes import train_bayes
 from minimr.ml.bridge.java import Weka
 from minimr.ml.dataset import DataSet
 from minimr.ml.evaluation import cross_validate, evaluate
@@ -37,6 +38,7 @@ __all__ = [
     "inspect",
     "load",
     "stratify",
+    "train_bayes",
 ]
 
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from minimr import UsageError
-from minimr.ml.dataset import DataSet
+from minimr.ml.dataset import DataSet, opened
 from minimr.ml.model import Model, check_learnable
 from minimr.ml.moments import Moments
 from minimr.ml.reading.cells import Array
@@ -135,6 +135,12 @@ class Bayes:
     def _frequencies(self, counts: Array) -> list[list[float]]:
         counts += max(self.alpha, _SMALLEST)
         return list((counts / counts.sum(axis=1, keepdims=True)).tolist())
+
+
+def train_bayes(data: Any, label: str | int | None = None, **options: Any) -> BayesModel:
+    """What `NaiveBayes().fit` learns, without loading scikit-learn. `options` are a `DataSet`'s."""
+    with opened(data, label=label, **options) as rows:
+        return Bayes().train(rows)
 
 
 def _precision(found: Statistics, places: Array, pooled: Moments) -> Array:

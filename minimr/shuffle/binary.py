@@ -84,7 +84,7 @@ class Words:
     def at(self, offset: int, rows: Array) -> Array:
         """For each row, the little-endian word at `offset`, with zeros past the row's end."""
         if _gather_words.pays(_SAVED_NS * len(rows)):
-            words = np.empty(len(rows), np.uint64)
+            words: Array = np.empty(len(rows), np.uint64)
             _gather_words(self._data, self._bounds, rows, len(rows), offset, words)
             return words
         at_each_byte: Array = np.ndarray(len(self._data) - 7, "<u8", self._data, strides=(1,))

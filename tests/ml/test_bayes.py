@@ -13,6 +13,12 @@ def fitted(path, smoothing="floor", **options):
     return ml.NaiveBayes(smoothing).fit(path, "y", runner="inline", **options)
 
 
+def test_the_function_learns_what_the_estimator_does():
+    x, y = blobs()
+    model = ml.train_bayes(write_table("in", x, y), "y", runner="inline")
+    assert (model.predict_proba(x) == fitted("in").predict_proba(x)).all()
+
+
 @pytest.mark.parametrize("block_size", BLOCK_SIZES)
 def test_it_equals_gaussian_nb(block_size):
     x, y = blobs()
