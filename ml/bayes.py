@@ -52,7 +52,7 @@ class BayesModel(Model):
     def probabilities(self, x: Array) -> Array:
         scores = np.tile(_log(self.prior), (len(x), 1))
         step = max(1, _CELLS_IN_CACHE // max(1, len(self._telling)))
-        numbers = x[:, self._telling]
+        numbers = x if len(self._telling) == x.shape[1] else x[:, self._telling]
         for start in range(0, len(x), step):
             rows = slice(start, start + step)
             scores[rows] += self._log_densities(np.ascontiguousarray(numbers[rows]))

@@ -130,9 +130,10 @@ def infer(
     """`declared` has the columns that must stay nominal, each with any values listed for it."""
     rows = found.classes.total()
     known = dict(zip(found.numeric, found.moments.known.sum(0).tolist(), strict=True))
+    values_of = {n: canonical(pa.array(v, pa.string())).to_pylist() for n, v in declared.items()}
 
     def column(name: str) -> Column:
-        listed = canonical(pa.array(declared.get(name, ()), pa.string())).to_pylist()
+        listed = values_of.get(name, [])
         if name == request.label:
             classes = [value for value in _ordered(found.classes, listed) if found.classes[value]]
             return Column(name, "label", tuple(classes), unlabelled, _doubts(classes, listed))

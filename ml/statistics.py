@@ -68,10 +68,12 @@ class Statistics:
 
     def _add_sparse(self, numbers: Any, classes: Array, sizes: Array) -> Moments:
         with_zero = np.flatnonzero(np.bincount(numbers.row, None, len(self.low)) < len(classes))
-        cells = np.append(numbers.row, with_zero), np.pad(numbers.data, (0, len(with_zero)))
-        np.fmin.at(self.low, *cells)
-        np.fmax.at(self.high, *cells)
-        self.distinct.add_cells(*cells)
+        is_known = ~np.isnan(numbers.data)
+        columns = np.append(numbers.row[is_known], with_zero)
+        known = np.pad(numbers.data[is_known], (0, len(with_zero)))
+        np.minimum.at(self.low, columns, known)
+        np.maximum.at(self.high, columns, known)
+        self.distinct.add_cells(columns, known)
         return of_sparse(numbers, classes, sizes)
 
     def __iadd__(self, other: "Statistics") -> "Statistics":

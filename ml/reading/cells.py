@@ -84,7 +84,7 @@ class Parsed:
             return
         for start in range(0, self.num_rows, most_rows):
             some = self.take(np.arange(start, min(self.num_rows, start + most_rows)))
-            yield dataclasses.replace(some, numbers=some.numbers.toarray())
+            yield dataclasses.replace(some, numbers=some.numbers.toarray("F"))
 
     def take(self, rows: Array) -> "Parsed":
         return dataclasses.replace(

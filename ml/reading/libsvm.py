@@ -3,6 +3,7 @@
 A column is named by its index, and the table has those that occur.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -32,9 +33,7 @@ class Libsvm(Reader):
         self.names, self.label = [LABEL], LABEL
 
     def batches(self, request: Request) -> Iterator[Cells]:
-        columns = [name for name in (*request.numeric, *request.as_text) if name != request.label]
-        locate(request, [LABEL, *filter(str.isdecimal, columns)], self.file)
-        splitter = _Splitter(request)
+        splitter = _splitter(request, self.file)
         # Only these columns are ever held in full.
         step = max(1, _MAX_BATCH_CELLS // max(1, len(request.as_text)))
         for block in self.source.blocks(Lines(), self.source.bom_bytes(), 1 << 20):
@@ -54,6 +53,13 @@ class Libsvm(Reader):
             cause = "expected one label, and then index:value pairs"
             self.source.reject(BadRecord(block.positions[line], raw[line].as_py(), cause))
         return lines.filter(is_row), np.flatnonzero(is_row)
+
+
+@functools.lru_cache(1)  # each split asks again, and there may be very many columns
+def _splitter(request: Request, file: str) -> "_Splitter":
+    columns = [name for name in (*request.numeric, *request.as_text) if name != request.label]
+    locate(request, [LABEL, *filter(str.isdecimal, columns)], file)
+    return _Splitter(request)
 
 
 class _Splitter:
