@@ -47,6 +47,8 @@ def put_plot(name, *panels):
         axes.set_ylim(bottom=0 if up == "seconds" else None)
         if across == "reducers":
             axes.set_xscale("log")
+        else:
+            axes.locator_params(axis="x", nbins=5, integer=True)
         if len(curves) > 1:
             axes.legend(fontsize="small")
     figure.savefig(DOCS / f"{name}.png", dpi=80)

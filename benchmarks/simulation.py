@@ -35,7 +35,9 @@ def simulate(hosts, workers, stages, copies=3, seed=0):
         for command in commands:
             if isinstance(command, events.Launch):
                 launches += 1
-                seconds = stages[command.task.stage][1] * draw.lognormvariate(-0.02, 0.2)
+                tasks, seconds = stages[command.task.stage]
+                if tasks > 1:  # they vary about their mean, which one alone cannot
+                    seconds *= draw.lognormvariate(-0.02, 0.2)
                 later(seconds, events.Succeeded(command.worker, 0))
             elif isinstance(command, events.Kill):
                 later(0, events.WorkerLeft(command.worker))

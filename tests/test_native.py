@@ -10,9 +10,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import KERNEL_MODES, kernels_as, write
+from support import KERNEL_MODES, dataset, inline, kernels_as, write
 
 from minimr import native
+from minimr.cli.words import COUNT
 from minimr.extend import split_words
 from minimr.inputs.cutting import split_lines
 from minimr.shuffle import numbering, ordering, partition, radix
@@ -81,6 +82,20 @@ def test_many_keys_are_sorted(kernels):
     keys = list({draw.integers(0, 3, n % 30, np.uint8).tobytes(): 0 for n in range(5000)})
     order = ordering.sort_order(pa.array(keys, pa.large_binary()))
     assert [keys[row] for row in order] == sorted(keys)
+
+
+def test_no_byte_shows_whether_a_kernel_was_used():
+    """Which task finds a kernel loaded depends on timing, and sizes decide splits and spills."""
+    draw, found = np.random.default_rng(0), []
+    write("text", "".join(f" w{a}é {'x' * (b % 40)}\n\n" for a, b in draw.zipf(1.3, (9000, 2))))
+    rows = (f"{a / 8}, {'' if b < 2 else b},v{b % 5},{a % 3}\n" for a, b in draw.zipf(2, (900, 2)))
+    write("table", "a,b,c,y\n" + "".join(rows))
+    for mode in "unused", "compiled":
+        with kernels_as(mode), dataset("table", "y", block_size=5000) as data:
+            counted = inline(COUNT, "text", memory="300KB", block_size=50_000)
+            parts = *counted.parts, *data.cache().table.surveyed().cache.parts
+            found.append((counted.stats.shuffled_bytes, [Path(p).read_bytes() for p in parts]))
+    assert found[0] == found[1]
 
 
 def test_a_kernel_waits_until_it_would_have_paid():

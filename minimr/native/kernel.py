@@ -31,10 +31,10 @@ class Kernel:
     """Decorates a function whose parameters are each annotated with `int` or an array above."""
 
     def __init__(self, function: Callable[..., int]) -> None:
-        self.function, self._source = function, Path(inspect.getfile(function))
-        kinds = (
-            parameter.annotation for parameter in inspect.signature(function).parameters.values()
-        )
+        self.function, self._file = function, Path(inspect.getfile(function))
+        # Now, since an upgrade may replace the file before the kernel is compiled.
+        self._source: bytes = function.__globals__["__loader__"].get_data(str(self._file))
+        kinds = [kind for name, kind in function.__annotations__.items() if name != "return"]
         self._items = [None if kind is int else kind.__metadata__[0] for kind in kinds]
         self._forgone_ns = 0
 
@@ -75,10 +75,10 @@ class Kernel:
 
     def _code(self, machine: Any, processor: str) -> bytes:
         built_for = xxhash.xxh32_hexdigest(processor.encode())
-        name = f"{self._source.stem}.{self.function.__name__}.{built_for}"
+        name = f"{self._file.stem}.{self.function.__name__}.{built_for}"
         # The second is for an installation that this user cannot write in.
         folders = (
-            self._source.with_name("__pycache__"),
+            self._file.with_name("__pycache__"),
             platformdirs.user_cache_path("minimr-kernels"),
         )
         for folder in folders:
@@ -98,5 +98,5 @@ class Kernel:
 
     def _sealed(self, code: bytes) -> bytes:
         """With a digest, which fails if the code is damaged or its source has changed."""
-        sources = self._source, Path(__file__).with_name("compiling.py")
-        return xxhash.xxh3_128_digest(b"".join([*map(Path.read_bytes, sources), code])) + code
+        compiler = Path(__file__).with_name("compiling.py").read_bytes()
+        return xxhash.xxh3_128_digest(self._source + compiler + code) + code

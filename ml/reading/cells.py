@@ -157,16 +157,10 @@ def holds_numbers(kind: pa.DataType) -> bool:
 def parse(cells: Cells, request: Request, reject: Callable[[BadRecord], None]) -> Parsed:
     """`reject` is given each row that has something else where a number must be."""
     numbers, rows = cells.numbers, cells.numbers.shape[1]
-    parsed = Parsed(
-        request.numeric,
-        numbers,
-        {name: _coded(cells.text(name)) for name in request.nominal},
-        None
-        if request.label is None
-        else _coded(cells.text(request.label), request.label_is_number),
-        cells.lines,
-        new_columns=cells.new_columns,
-    )
+    nominal = {name: _coded(cells.text(name)) for name in request.nominal}
+    parsed = Parsed(request.numeric, numbers, nominal, None, cells.lines, {}, cells.new_columns)
+    if request.label is not None:
+        parsed.label = _coded(cells.text(request.label), request.label_is_number)
     if request.verbatim and cells.lines is None:
         parsed.lines = csv_lines(list(map(cells.text, request.verbatim)))
     bad: dict[int, BadRecord] = {}
