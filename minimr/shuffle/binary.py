@@ -83,13 +83,14 @@ class Words:
 
     def at(self, offset: int, rows: Array) -> Array:
         """For each row, the little-endian word at `offset`, with zeros past the row's end."""
+        words: Array
         if _gather_words.pays(_SAVED_NS * len(rows)):
-            words: Array = np.empty(len(rows), np.uint64)
+            words = np.empty(len(rows), np.uint64)
             _gather_words(self._data, self._bounds, rows, len(rows), offset, words)
-            return words
-        at_each_byte: Array = np.ndarray(len(self._data) - 7, "<u8", self._data, strides=(1,))
-        words = at_each_byte[np.minimum(self._bounds[rows] + offset, len(at_each_byte) - 1)]
-        words &= WORD_MASKS[np.clip(self.lengths[rows] - offset, 0, 8)]
+        else:
+            each: Array = np.ndarray(len(self._data) - 7, "<u8", self._data, strides=(1,))
+            words = each[np.minimum(self._bounds[rows] + offset, len(each) - 1)]
+            words &= WORD_MASKS[np.clip(self.lengths[rows] - offset, 0, 8)]
         return words
 
 

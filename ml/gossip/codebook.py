@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from minimr import InputError
 from minimr.ml import schema as schemas
-from minimr.ml.distinct import MAX_DISTINCT, Distinct
+from minimr.ml.distinct import Distinct, hashes_of
 from minimr.ml.gossip.crowds import check_room
 from minimr.ml.gossip.pushpull import Summary
 from minimr.ml.moments import Moments
@@ -105,10 +105,10 @@ class Codebook(Struct, frozen=True, dict=True):
             sums[:, 1 + 3 * columns + power] = total
         for column, place in zip(columns, found.places(list(own.centres)), strict=True):
             ends[:, column] = -found.low[place], found.high[place]
-            if (distinct := found.distinct[place]) is None:
+            if (hashes := found.distinct.hashes(place)) is None:
                 flags[column] = 0xFF
             else:
-                np.bitwise_or.at(flags[column], *_bits(distinct))
+                np.bitwise_or.at(flags[column], *_bits(hashes))
         for name in own.values:
             sums[:, self._slots[name]] = found.nominal[name].table(self.classes, self.values[name])
         return _flat(summary)
@@ -125,7 +125,7 @@ class Codebook(Struct, frozen=True, dict=True):
                 np.add.at(sums, (agents, labels, first + cells.astype(np.int64)), 1)
                 continue
             column = self._numeric.index(feature.name)
-            gaps, (places, bits) = cells - self._centres[column], _bits(cells)
+            gaps, (places, bits) = cells - self._centres[column], _bits(hashes_of(cells))
             for power in range(3):
                 np.add.at(sums[:, :, 1 + 3 * column + power], (agents, labels), gaps**power)
             np.fmax.at(ends[:, :, column], agents, np.column_stack([-cells, cells]))
@@ -153,7 +153,7 @@ class Codebook(Struct, frozen=True, dict=True):
             moments,
             np.fmin(-negated, np.inf),
             np.fmax(high, -np.inf),
-            Distinct.of(list(map(_distinct, -negated, high, bitmaps))),
+            Distinct.counting(list(map(_count_of, bitmaps))),
             tallies,
         )
 
@@ -172,17 +172,13 @@ def _flat(summary: Summary) -> Summary:
     return Summary(*(part.reshape(len(part), part[0].size) for part in summary))
 
 
-def _bits(numbers: Array) -> tuple[Array, Array]:
-    """The byte and the bit of each number, by a multiplicative hash."""
-    hashes = (numbers + 0.0).view(np.uint64)  # -0.0 is 0.0
-    for _ in range(3):
-        hashes = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15
-    places, bits = np.divmod((hashes >> 40).astype(np.int64) % _BITS, 8)
+def _bits(hashes: Array) -> tuple[Array, Array]:
+    """The byte and the bit of each."""
+    places, bits = np.divmod((hashes >> 22) % _BITS, 8)
     return places, (1 << bits).astype(np.uint8)
 
 
-def _distinct(low: float, high: float, bitmap: Array) -> Array | None:
+def _count_of(bitmap: Array) -> float:
     """Linear counting: the share of the bits that are still clear tells how many were hashed."""
     clear = _BITS - int(np.bitwise_count(bitmap).sum())
-    count = round(_BITS * math.log(_BITS / clear)) if clear else math.inf
-    return None if count > MAX_DISTINCT else np.linspace(low, high, int(count))
+    return round(_BITS * math.log(_BITS / clear)) if clear else math.inf

@@ -89,9 +89,7 @@ def test_a_site_and_a_simulated_agent_tell_the_same_of_the_same_rows(mixed):
     np.testing.assert_allclose(site.sums, agent.sums, atol=1e-4)
     np.testing.assert_array_equal(site.maxima, agent.maxima)
     counted = [codebook.statistics(told).distinct for told in (site, agent)]
-    assert [[d if d is None else len(d) for d in one] for one in counted] == [
-        [None, 2, 1, None]
-    ] * 2
+    assert [one.counts().tolist() for one in counted] == [[0, 2, 1, 0]] * 2
 
 
 @pytest.mark.parametrize(("criterion", "theirs"), [("gain", "entropy"), ("gini", "gini")])
