@@ -37,7 +37,7 @@ def put_table(name, header, rows):
 
 def put_plot(name, *panels):
     """A panel is its title, its axes' labels, its x, and each named curve's y."""
-    figure = Figure(figsize=(4 * len(panels), 3.2), layout="constrained")
+    figure = Figure(figsize=(max(7, 4 * len(panels)), 3.2), layout="constrained")
     for axes, (title, across, up, x, curves) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
     ):
@@ -50,7 +50,9 @@ def put_plot(name, *panels):
         else:
             axes.locator_params(axis="x", nbins=5, integer=True)
         if len(curves) > 1:
-            axes.legend(fontsize="small")
+            # Beside a lone panel, which has room for it and too many curves to share with it.
+            beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(panels) == 1 else {}
+            axes.legend(fontsize="small", **beside)
     figure.savefig(DOCS / f"{name}.png", dpi=80)
 
 

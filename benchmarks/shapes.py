@@ -1,4 +1,4 @@
-"""Shapes of data and of job that nothing was tuned on, each with a light `map` and `reduce`.
+"""Shapes of data and of job beyond the headline ones, each with a light `map` and `reduce`.
 
 Each is written once, and run by minimr, PySpark or Dask: python shapes.py ENGINE SHAPE INPUT OUTPUT
 A program imports only its own engine.

@@ -1,4 +1,4 @@
-"""Learning on shapes of table that nothing was tuned on, as a user of each library would write it.
+"""Learning on other shapes of table, as a user of each library would write it.
 
     python tables.py PROGRAM INPUT [MODEL] OUTPUT
 
