@@ -14,6 +14,7 @@ import select
 import socket
 import ssl
 import threading
+import time
 import typing
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ from blockstore.records import Address
 MAX_MESSAGE_BYTES = 128 << 20
 HANDSHAKE_S = 5.0
 SILENCE_S = 60.0
+REST_S = 2.0  # after which a connection is not used again: its host may have rebooted unheard
 _MAX_STRANGERS = 128  # connections in their handshake; one more drops the oldest
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,7 @@ class _Message(msgspec.Struct, array_like=True):
 class _Connection:
     def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
         self._reader, self._writer, self._sender = reader, writer, wire.Sender(writer)
+        self.used_at = time.monotonic()
 
     def send(self, kind: str, body: object = None) -> None:
         self._sender.send((kind, body))
@@ -238,6 +241,7 @@ class _StandIn:
             raise Unavailable(
                 f"cannot reach {self._where}: {cause or errors.explained(error)}"
             ) from error
+        connection.used_at = time.monotonic()
         self._idle.append(connection)
 
     def _rested(self) -> _Connection | None:
@@ -268,6 +272,11 @@ class Remote(_StandIn):
     ) -> None:
         super().__init__(cls, f"{name} at {address[0]}:{address[1]}", [])
         self._address, self._context, self._silence_s = address, context, silence_s
+
+    def _rested(self) -> _Connection | None:
+        while (found := super()._rested()) and time.monotonic() - found.used_at > REST_S:
+            found.close()
+        return found
 
     def _connect(self) -> _Connection:
         with socket.create_connection(self._address, HANDSHAKE_S) as plain:

@@ -48,6 +48,14 @@ def test_calls_streams_and_errors(server):
     assert Path("key").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_connection_is_used_again_only_while_it_is_fresh(server, monkeypatch):
+    client, connect, made = adder(server), socket.create_connection, []
+    monkeypatch.setattr(socket, "create_connection", lambda *a: made.append(a) or connect(*a))
+    for rest_s, connections in (60, 1), (60, 1), (0, 2):
+        monkeypatch.setattr(rpc, "REST_S", rest_s)
+        assert (client.total(1, []), len(made)) == (1, connections)
+
+
 def test_only_marked_methods_with_the_right_types(server):
     class Bolder(Adder):
         @remote
